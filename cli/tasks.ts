@@ -92,6 +92,9 @@ function summary({ records, total, isShallow }: HistoryReport, out: string, writ
 
 function whyNoTasks({ records, total }: HistoryReport): string {
   const failed = records.filter(testsNeverWorked);
+  if (records.some(({ reason }) => reason === "passes_on_exit")) {
+    return 'Code that only exits would pass these tests. Give a --test that ends by printing a count, such as "12 passed".';
+  }
   if (records.some(testsWorked)) return "No commit has tests that fail before it and pass after it.";
   const [newest] = failed;
   if (!newest) return `None of ${plural(records.length, "commit")} changes both code and a test file.`;

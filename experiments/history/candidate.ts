@@ -16,6 +16,7 @@ export const DROP_REASONS = {
   duplicate: "a newer commit that was kept makes the same change",
   fails_after: "its tests fail after it",
   passes_before: "its tests pass before it",
+  passes_on_exit: "its tests print no count, and pass when its code only exits with status 0",
   flaky: "its tests gave different results on two runs",
 } as const;
 

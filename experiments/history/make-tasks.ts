@@ -37,7 +37,7 @@ export interface HistoryReport {
 
 /** Whether the test command passed on this commit at least once. */
 export const testsWorked = ({ status, reason = "" }: CommitRecord) =>
-  status === "kept" || ["passes_before", "flaky"].includes(reason);
+  status === "kept" || ["passes_before", "passes_on_exit", "flaky"].includes(reason);
 
 export const testsNeverWorked = ({ status, reason }: CommitRecord) => status === "error" || reason === "fails_after";
 

@@ -1,4 +1,5 @@
 import { quote } from "../../harness/sandbox/channel/server.ts";
+import { reportEnds } from "./early-exit.ts";
 import { INSTALLED } from "./test-files.ts";
 
 // The shell scripts of a task that is made from a commit. They need bash, coreutils, find, grep, tar and gzip.
@@ -10,7 +11,14 @@ export const ARCHIVE = ".repository.tar.gz";
 const WORK = `"\${PWD%${WORKDIR}}/logs/artifacts/work.tar"`;
 
 /** How the common test runners say how many tests passed. */
-const PASSED_COUNT = "[1-9][0-9]* (passed|passing|examples?,)|^(#|ℹ) pass +[1-9][0-9]*|^Ran [1-9][0-9]* tests? ";
+const PASSED_COUNT = [
+  "[1-9][0-9]* (passed|passing|examples?,|runs,)",
+  "^(#|ℹ) pass +[1-9][0-9]*",
+  "^(Ran |OK \\(|([0-9]+: )?\\[  PASSED  \\] )[1-9][0-9]* tests?",
+  "Tests run: [1-9][0-9]*",
+].join("|");
+/** Where there is no such count: TAP's and Go's line for one test, and the last line of many test programs. */
+const PASSED_LINE = "^ok [0-9]+( |$)|^ *--- PASS: |^[^a-z]*all (.* )?passed";
 /** Node's runner counts a file that exits with status 0 before its first test as one passed test. */
 const PASSED_FILE = "^(ok [0-9]+ - |✔ ).*\\.[cm]?[jt]s( \\([0-9.]+ms\\))?$";
 
@@ -65,15 +73,24 @@ function shellWord(path: string): string {
   return /^[\w./@+-]+$/.test(safe) ? safe : quote(Buffer.from(safe, "latin1"));
 }
 
-export interface TestScript {
+export interface TestChecks {
+  /** How many must pass. A run that ends early or skips tests has fewer. */
+  leastPassed?: number;
+  /** For tests that print no count by themselves. */
+  reportsEnds?: boolean;
+  /** Empties the commit's test files, to count the tests that are elsewhere. */
+  emptiesTests?: boolean;
+}
+
+interface TestScript extends TestChecks {
   command: string;
   tests: string[];
   testSidePattern: string;
-  /** How many must pass. A run that ends early or skips tests has fewer. */
-  leastPassed: number;
 }
 
-export function testScript({ command, tests, testSidePattern, leastPassed }: TestScript): string {
+export function testScript(script: TestScript): string {
+  const { command, tests, testSidePattern, leastPassed = 0, reportsEnds, emptiesTests } = script;
+  const edits = emptiesTests ? `truncate -s 0 ${tests.map(shellWord).join(" ")}` : reportsEnds && reportEnds(tests);
   const filled = command.replace(/(?<!\S)(["'])\{tests\}\1(?!\S)|\{tests\}/g, () => tests.map(shellWord).join(" "));
   return `#!/bin/bash
 # Runs in a new sandbox, which holds the repository as it was before the agent's work.
@@ -99,7 +116,7 @@ tar -cC "$scratch/work" . | tar -x --no-same-owner
 # Add the commit's tests.
 remove_listed deleted.list
 tar -xmzf "$here/changed.tar.gz" --no-same-owner || exit
-
+${edits ? `${edits}\n` : ""}
 # Printing the log as it grows keeps it after a timeout. A pipe would stay open while a test's server lives.
 : >"$scratch/log"
 (
@@ -112,7 +129,8 @@ status=$?
 wait
 echo "The test command exited with $status."
 passed=$((-$(grep -acE '${PASSED_FILE}' "$scratch/log")))
-for count in $(grep -aoE '${PASSED_COUNT}' "$scratch/log" | grep -oE '[0-9]+'); do passed=$((passed + count)); done
+counts=$(grep -aoE '${PASSED_COUNT}' "$scratch/log" | grep -oE '[0-9]+( |$)')
+for count in \${counts:-$(grep -aciE '${PASSED_LINE}' "$scratch/log")}; do passed=$((passed + count)); done
 passed=$((passed > 0 ? passed : 0))
 echo "Passed tests: $passed"
 if [ $status = 0 ] && [ $passed -lt ${leastPassed} ]; then

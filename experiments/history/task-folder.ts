@@ -5,7 +5,7 @@ import { gzip } from "node:zlib";
 import { stringify } from "smol-toml";
 import type { Candidate } from "./candidate.ts";
 import { type FileChange, pathText, type Repository } from "./repository.ts";
-import { ARCHIVE, COLLECT, dockerfile, SOLVE, testScript, UNPACK, WORKDIR } from "./scripts.ts";
+import { ARCHIVE, COLLECT, dockerfile, SOLVE, type TestChecks, testScript, UNPACK, WORKDIR } from "./scripts.ts";
 
 const AGENT_SECONDS = 3600;
 export const SETUP_SECONDS = 1800;
@@ -64,17 +64,23 @@ export class TaskFolder {
     this.write("solution/patch.diff", codeDiff);
     await writeChanges("tests", testSide);
     this.write("tests/code.list", nameList(codePaths));
-    this.writeTestScript({ before: 0, after: 0 });
+    this.writeTestScript({});
     this.writeInstruction({ text: "Not yet written.", flags: [] });
   }
 
-  /** Takes how many tests passed without the commit's code, and with it. */
-  writeTestScript({ before, after }: { before: number; after: number }): void {
+  /** Whether the test command chooses its own tests. */
+  get runsWholeSuite(): boolean {
+    return !this.#settings.test.includes("{tests}");
+  }
+
+  /** The code files that the commit adds or changes. */
+  get sources(): string[] {
+    return this.#candidate.code.filter(({ deleted }) => !deleted).map(({ path }) => path);
+  }
+
+  writeTestScript(checks: TestChecks): void {
     const { testsToRun: tests, testSidePattern } = this.#candidate;
-    const command = this.#settings.test;
-    // A whole suite also runs the tests inside the commit's code, such as doctests, which a right solution need not have.
-    const leastPassed = command.includes("{tests}") ? after : Math.min(after, before + 1);
-    this.write("tests/test.sh", testScript({ command, tests, testSidePattern, leastPassed }));
+    this.write("tests/test.sh", testScript({ command: this.#settings.test, tests, testSidePattern, ...checks }));
   }
 
   writeInstruction({ text, writer, flags }: Instruction): void {

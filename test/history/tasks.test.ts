@@ -56,7 +56,7 @@ describeNeeding("tasks from a history", [program("git"), program("bwrap")], () =
     repo.commit("Add a", feature("a"));
     const [{ task }] = (await repo.make()).records;
     // Sandboxes share nothing, so the tests are made to change where the second round begins.
-    const folder = new TaskFolder(join(repo.out, task));
+    const folder = new TaskFolder(join(repo.out, task), undefined, { test: RUN });
     const reward = Number(second === "pass");
     folder.writeTestScript = () =>
       folder.write("tests/test.sh", `#!/bin/bash\necho ${reward} >/logs/verifier/reward.txt\n`);
@@ -128,14 +128,47 @@ describeNeeding("tasks from a history", [program("git"), program("bwrap")], () =
     expect([(await withB(works)).resolved, (await withB("process.exit(0)")).resolved]).toEqual([true, false]);
   });
 
-  test("a solution need not have the tests that are inside the commit's code", async () => {
-    const repo = started();
-    const code = feature("a")["a.sh"];
-    repo.commit("Add a", { ...feature("a"), "a.sh": `${code}echo "2 passed in a.sh"\n` });
-    await repo.make({ test: "bash run.sh tests/*.sh" });
+  test("a solution need not have the tests that are inside the commit's code, but must pass all others", async () => {
+    const suite = `for file in tests/*.sh; do bash run.sh "$file" || exit; done; cat *.sh | sed -n 's/^# inline //p'`;
+    const repo = started({ "tests/suite": suite });
+    const [a, b] = [feature("a")["a.sh"], feature("b")["b.sh"]];
+    repo.commit("Add two", { ...feature("a"), ...feature("b"), "a.sh": `${a}# inline 2 passed\n` });
+    await repo.make({ test: "bash tests/suite" });
     const [task, provider] = [await onlyTask(repo), sandboxes("bubblewrap")];
-    const resolves = async (text) => (await attempt(task, provider, `echo '${text}' >a.sh`)).resolved;
-    expect([await resolves(code), await resolves("exit 0")]).toEqual([true, false]);
+    const resolves = async (text) =>
+      (await attempt(task, provider, `echo '${a}' >a.sh; echo '${text}' >b.sh`)).resolved;
+    expect([await resolves(b), await resolves("exit 0")]).toEqual([true, false]);
+  });
+
+  test.each([
+    ["bash", "sh", '. ./a.sh && [ "$(a)" = 1 ] && a >/dev/null', "a() { echo 1; }", "exit 0"],
+    [
+      "node",
+      "mjs",
+      'import { a } from "../a.mjs"; setTimeout(() => { if (a() !== 1) throw 1; })',
+      "export const a = () => 1",
+      "export const a = () => process.exit(0)",
+    ],
+  ])("code that ends a silent %s script early does not pass", async (program, type, script, right, exiting) => {
+    const repo = started();
+    repo.commit("Add a", { [`a.${type}`]: right, [`tests/test_a.${type}`]: script });
+    await repo.make({ test: `${program} {tests}` });
+    const [task, provider] = [await onlyTask(repo), sandboxes("bubblewrap")];
+    const resolves = async (text) => (await attempt(task, provider, `echo '${text}' >a.${type}`)).resolved;
+    expect([await resolves(right), await resolves(exiting), await resolves("")]).toEqual([true, false, false]);
+  });
+
+  test("a commit is dropped if nothing tells a pass of its tests from an early exit", async () => {
+    const repo = started();
+    const commit = (name, script) => repo.commit(name, { [`${name}.sh`]: "echo 1", [`tests/test_${name}.sh`]: script });
+    commit("loaded", ". ./loaded.sh; exit $?");
+    commit("announced", '. ./announced.sh && echo "All tests passed."; exit $?');
+    commit("started", '[ "$(bash started.sh)" = 1 ]; exit $?');
+    expect(outcomes(await repo.make({ test: "bash {tests}" }))).toMatchObject({
+      loaded: "passes_on_exit",
+      announced: "kept",
+      started: "kept",
+    });
   });
 
   test("it keeps the newest up to the limit, and resumes", async () => {

@@ -1,6 +1,6 @@
 import { type Capacity, testCapacity } from "../../harness/models/capacity.ts";
 import type { CallOptions, Endpoint } from "../../harness/models/endpoint.ts";
-import type { ModelRequest, Usage } from "../../harness/models/messages.ts";
+import type { Message, ModelRequest, Usage } from "../../harness/models/messages.ts";
 import { ModelError } from "../../harness/models/model.ts";
 import { countRequest, SMALLEST_CONTEXT } from "../../harness/models/tokens.ts";
 import { memoized } from "../../util/memo.ts";
@@ -11,6 +11,12 @@ import { memoized } from "../../util/memo.ts";
 const CONTROL_MS = 3_600_000;
 /** No server counts this many times our own count of a prompt. */
 const MOST_TOKENS_PER_OURS = 2;
+/** Failures of one request between tests of whether it alone fails. Six in a row pause the endpoint. */
+const FAILURES_TO_SUSPECT = 4;
+/** Rounds of a trivial prompt and three tries of a request. A server that fails at random all but never gets through. */
+const ALTERNATIONS = 3;
+/** The halves of a text overlap, so that a passage that a filter refuses is whole in one of them. */
+const OVERLAP_CHARACTERS = 500;
 
 interface Recent {
   tokens: number;
@@ -81,15 +87,70 @@ async function refusesFillerAlike(
   return false;
 }
 
-/** Whether the server answers the request without its earlier turns. If so, nothing that is new in it was refused. */
+const answers = (endpoint: Endpoint, request: ModelRequest, question: string, options: CallOptions) =>
+  callControl(endpoint, request, question, options).then(() => true, noUnlessFatal);
+
+function halfOf(message: Message, half: "first" | "second"): Message {
+  const characters = [...message.text];
+  const length = Math.ceil(characters.length / 2) + OVERLAP_CHARACTERS;
+  return { ...message, text: (half === "first" ? characters.slice(0, length) : characters.slice(-length)).join("") };
+}
+
+/**
+ * Whether the server answers the request without its earlier turns, or else with each half of its last results. If so,
+ * nothing that is new in it was refused.
+ */
 async function answersLastTurn(endpoint: Endpoint, request: ModelRequest, options: CallOptions): Promise<boolean> {
   const replies = request.messages.flatMap(({ role }, index) => (role === "assistant" ? index : []));
-  if (replies.length < 2) return false;
-  const messages = [...request.messages.slice(0, replies[0]), ...request.messages.slice(replies.at(-1))];
-  return callControl(endpoint, { ...request, messages }, "takes the last turn alone", options).then(
-    () => true,
-    noUnlessFatal,
+  const [first, last] = [replies[0], replies.at(-1)];
+  if (last === undefined) return false;
+  const start = [...request.messages.slice(0, first), ...request.messages.slice(last, last + 1)];
+  const results = request.messages.slice(last + 1);
+  const takes = (rest: Message[]) =>
+    answers(endpoint, { ...request, messages: [...start, ...rest] }, "takes the last turn alone", options);
+  if (first !== last && (await takes(results))) return true;
+  if (results.every((each) => halfOf(each, "first").text === each.text)) return false;
+  return (
+    (await takes(results.map((each) => halfOf(each, "first")))) && takes(results.map((each) => halfOf(each, "second")))
   );
+}
+
+/** Whether the server, turn by turn, answers a trivial prompt at the first try and fails on the request. */
+async function failsOnlyOn(endpoint: Endpoint, request: ModelRequest, options: CallOptions): Promise<boolean> {
+  const trivial: ModelRequest = { ...request, messages: [{ role: "user", text: "Reply with the one word OK." }] };
+  const once = afterFailedAttempt(options, ({ kind, message }) => {
+    if (kind !== "control") throw new ModelError(kind, message);
+  });
+  for (let round = 0; round < ALTERNATIONS; round++) {
+    if (!(await answers(endpoint, trivial, "is up", once))) return false;
+    if (await answers(endpoint, request, "fails on one request", options)) return false;
+  }
+  return true;
+}
+
+/** What `then` throws ends the call. */
+function afterFailedAttempt(options: CallOptions, then: NonNullable<CallOptions["onFailedAttempt"]>): CallOptions {
+  return {
+    ...options,
+    async onFailedAttempt(attempt) {
+      await options.onFailedAttempt?.(attempt);
+      await then(attempt);
+    },
+  };
+}
+
+/** A refusal of one request, which the server gives as a fault of its own, such as a 5xx. */
+export class DisguisedRefusal extends ModelError {}
+
+/** Ends a long request's retries once it alone fails, which would otherwise be waited out as an outage. */
+export function watchingForRefusal(endpoint: Endpoint, request: ModelRequest, options: CallOptions): CallOptions {
+  let failures = 0;
+  return afterFailedAttempt(options, async ({ kind, message, status }) => {
+    if (kind !== "transient" || options.signal?.aborted || ++failures % FAILURES_TO_SUSPECT !== 0) return;
+    if (MOST_TOKENS_PER_OURS * countRequest(request) < SMALLEST_CONTEXT) return;
+    if (await failsOnlyOn(endpoint, request, { ...options, impatient: true }))
+      throw new DisguisedRefusal("rejected", message, { status });
+  });
 }
 
 function noUnlessFatal(error: unknown): false {
@@ -98,8 +159,8 @@ function noUnlessFatal(error: unknown): false {
 }
 
 /**
- * Whether a refusal is about the prompt's length, even in unknown words. Some gateways word all refusals alike, so
- * filler that is longer than the prompt is not proof enough.
+ * Whether a refusal is about the prompt's length, even in unknown words or with a 5xx status. Some gateways word all
+ * refusals alike, so filler that is longer than the prompt is not proof enough.
  */
 export async function isAboutLength(
   endpoint: Endpoint,

@@ -7,7 +7,7 @@ import { mostPromptTokens } from "../../harness/models/tokens.ts";
 import { TruncationWatch } from "../../harness/models/truncation.ts";
 import { Failure } from "../../util/errors.ts";
 import { memoized } from "../../util/memo.ts";
-import { isAboutLength, runControl, sharedControl } from "./length-controls.ts";
+import { DisguisedRefusal, isAboutLength, runControl, sharedControl, watchingForRefusal } from "./length-controls.ts";
 import type { Services } from "./services.ts";
 
 const watchOf = memoized((_: Endpoint) => new TruncationWatch());
@@ -57,14 +57,17 @@ export async function callModel(
     onFailedAttempt: (attempt) => services.journal.append({ type: "attempt", parent: at.step, model, ...attempt }),
   };
   const onDelta = effect.final && effect.purpose === "agent" ? services.onDelta : undefined;
-  const answered = await endpoint.call(request, { ...options, onDelta }).catch(async (error: unknown) => {
+  const watched = fallible ? options : watchingForRefusal(endpoint, request, options);
+  const answered = await endpoint.call(request, { ...watched, onDelta }).catch(async (error: unknown) => {
     if (!(error instanceof ModelError)) throw error;
     // An outage is waited out even where there is a fallback, or it would change which model takes the step.
     if (fallible) return { failure: error.message, seconds: 0 };
     if (!(await isAboutLength(endpoint, request, error, options))) throw error;
     // An arm with no window leaves an overflow to its agent.
     if (at.window === NO_WINDOW) throw error.kind === "overflow" ? error : new ModelError("overflow", error.message);
-    await confirmOverflow(endpoint, request, at.window, error, options);
+    // Such a server fails on filler in the same way, which must not be waited out either.
+    const impatient = error instanceof DisguisedRefusal;
+    await confirmOverflow(endpoint, request, at.window, error, { ...options, impatient });
     return { tooLong: at.window + 1, seconds: 0 };
   });
   if (!("reply" in answered)) return answered;

@@ -25,8 +25,9 @@ function fillerPrompt(label: string, words: number, shares: number[]): Message[]
   });
 }
 
+/** Some servers fail on a long prompt with a 5xx. That error arrives only once its retries have failed too. */
 const isRefusal = (error: unknown): error is ModelError =>
-  error instanceof ModelError && ["overflow", "rejected"].includes(error.kind);
+  error instanceof ModelError && ["overflow", "rejected", "transient"].includes(error.kind);
 
 /**
  * Finds out whether a server holds a prompt of `tokens` by its own count, since a stated limit can be wrong and a cut

@@ -45,8 +45,9 @@ describe("a prompt that the server refuses as too long", () => {
   const count = (text) => Math.ceil(text.length / 4) + (text.match(/7/g)?.length ?? 0);
   const reply = playing([...[0, 1, 2].map((turn) => noise(turn, 3000)), "printf '777%.0s' {1..1650}", "touch done"]);
 
-  async function runAgainst(limit, wording) {
-    const fault = (request) => request.promptTokens + request.maxTokens > limit && refusal(wording(request));
+  async function runAgainst(limit, wording, status = 400) {
+    const fault = (request) =>
+      request.promptTokens + request.maxTokens > limit && { ...refusal(wording(request)), status };
     const server = await chatServer({ count, reply, fault });
     const { run, rows, notices } = await runNoting(study({ server, defaults, sweep }));
     expect(run.spent.inputTokens).toBe(server.billed.prompt);
@@ -63,6 +64,25 @@ describe("a prompt that the server refuses as too long", () => {
     ["no number", () => "Input is too long for requested model."],
   ])("goes to each tier's policy when the refusal gives %s", async (_, wording) => {
     expect(await runAgainst(9000, wording)).toEqual({ outcomes: ["overflow", "finished", "finished"], notices: "" });
+  });
+
+  test.for([
+    [9000, ["overflow", "finished", "finished"]],
+    [7000, Array(3).fill("pending")],
+  ])(
+    "is told from an outage when a server that holds %d tokens gives a 5xx in unknown words",
+    async ([limit, outcomes]) => {
+      expect(await runAgainst(limit, () => "Bad gateway.", 502)).toMatchObject({ outcomes });
+    },
+  );
+
+  test("is not suspected of a server that fails for a while, in the words that it has for length too", async () => {
+    let failures = 0;
+    const isDown = (request) => !isControl(request) && turnOf(request) === 2 && failures++ < 6;
+    const fault = (request) => (isDown(request) || request.promptTokens > 3000) && { status: 500, body: "Error." };
+    const server = await chatServer({ reply: playing([noise(0, 3000), noise(1, 3000), "touch done"]), fault });
+    expect(rowsOf(await study({ server, defaults }).run())).toMatchObject([{ stop: "finished", resolved: true }]);
+    expect(server.requests.some(isControl)).toBe(true);
   });
 
   test("stops the model, with no tier scored or in error, when the server is smaller than the window", async () => {
@@ -187,12 +207,16 @@ describe("a model that refuses", () => {
   const isLongFiller = ({ tools, promptTokens }) => tools.length === 0 && promptTokens > 3000;
   const defaults = { actions: "bash", planning: "off", tier: "T0", window: 5000 };
 
-  test("a prompt's content, in the words that it has for length too, gives an error and no overflow", async () => {
-    const fault = (request) => (isBanned(request) || request.promptTokens > 5000) && refusal("Provider error.");
-    const server = await chatServer({ reply: playing(banned), fault });
-    expect(rowsOf(await study({ server, defaults }).run())).toMatchObject([{ status: "error" }]);
-    expect(server.requests.some(({ promptTokens }) => promptTokens > 5000)).toBe(true);
-  });
+  test.each([400, 502])(
+    "a prompt's content, as it does length, with status %d, gives an error and no overflow",
+    async (status) => {
+      const fault = (request) =>
+        (isBanned(request) || request.promptTokens > 5000) && { ...refusal("Provider error."), status };
+      const server = await chatServer({ reply: playing(banned), fault });
+      expect(rowsOf(await study({ server, defaults }).run())).toMatchObject([{ status: "error" }]);
+      expect(server.requests.some(({ promptTokens }) => promptTokens > 5000)).toBe(true);
+    },
+  );
 
   test("many prompts' content is sent long filler once, which counts as spend", async () => {
     const server = await chatServer({

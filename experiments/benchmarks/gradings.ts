@@ -195,6 +195,8 @@ export class SandboxGradings implements Gradings {
     const sums = used.service ? undefined : await checksums(sandbox, used.files, this.#setup.signal);
     const otherwise = used.doubtful && "unknown";
     failure.reached = used.service || (used.files.length > 0 && !(sums && this.#untouched.has(sums))) || otherwise;
+    // Either the verifier lost a download after it had read the work, or the work printed that. Only retries can tell.
+    if (failure.reached && used.network && isSetupFailure(failure.error)) failure.reached = "unknown";
     if (sums) this.#read.set(failure, { files: used.files, checksums: sums, otherwise });
   }
 

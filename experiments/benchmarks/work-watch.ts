@@ -44,6 +44,8 @@ export interface UsedWork {
   /** Paths within the sandbox's root, in Latin-1 so that any name survives. */
   files: string[];
   service: boolean;
+  /** It tried to open a connection or to look up a name, as a download does. */
+  network: boolean;
   /** It may have used more, in a way that leaves no access time. */
   doubtful: boolean;
 }
@@ -56,7 +58,9 @@ interface FileTimes {
 
 interface Listing {
   files: Map<string, FileTimes>;
+  /** The kernel's counts of connections accepted, and of attempts to send. */
   connections: string;
+  attempts: string;
 }
 
 /** Runs `find` over the files that changed since the sandbox started. */
@@ -87,8 +91,14 @@ async function list(
   signal?: AbortSignal,
 ): Promise<Listing | undefined> {
   const script = `${first} || exit
-    while read -r kind _ _ _ _ _ accepted _; do [ "$kind" != Tcp: ] || count=$accepted; done 2>/dev/null </proc/net/snmp
-    find / -maxdepth 0 -printf "$count\\0" || exit
+    while read -ra counts; do
+      case \${counts[0]} in
+        Ip:) unrouted=\${counts[12]} ;;
+        Tcp:) opened=\${counts[5]} accepted=\${counts[6]} ;;
+        Udp:) sent=\${counts[4]} ;;
+      esac
+    done 2>/dev/null </proc/net/snmp
+    find / -maxdepth 0 -printf "$accepted\\0$unrouted $opened $sent\\0" || exit
     ${findWork(sandbox, `-printf '%A@ %C@ %s %p\\0' ${action}`)}
     exit 0`;
   const options = {
@@ -101,12 +111,12 @@ async function list(
   };
   const { exitCode, output, cut } = await sandbox.run(script, options);
   if (exitCode !== 0 || cut) return undefined;
-  const [connections = "", ...files] = output.toString("latin1").split("\0").slice(0, -1);
+  const [connections = "", attempts = "", ...files] = output.toString("latin1").split("\0").slice(0, -1);
   const entries = files.map((line) => {
     const [accessed = "", changed = "", size = "", ...path] = line.split(" ");
     return [path.join(" ").slice(Buffer.byteLength(sandbox.root)), { accessed, changed, size }] as const;
   });
-  return { connections, files: new Map(entries) };
+  return { connections, attempts, files: new Map(entries) };
 }
 
 /** The agent's files and services in one sandbox, from just before the grading. */
@@ -165,6 +175,7 @@ export class WorkWatch {
     return {
       files,
       service: countsConnections && after.connections !== before.connections,
+      network: !sandbox.root && after.attempts !== before.attempts,
       doubtful:
         files.length < read.length ||
         (this.#hasProcesses && !countsConnections) ||

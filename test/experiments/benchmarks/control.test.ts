@@ -143,6 +143,23 @@ describe("a verifier whose download fails once", () => {
   });
 });
 
+describeNeeding("a failed install after the agent's program has run", [program("bwrap")], () => {
+  test.each([
+    ["is tried again if the grading used the network", ": </dev/tcp/127.0.0.1/8000", "[ -e /tmp/outage ]", true],
+    ["is a failure if it fails each time", ": </dev/tcp/127.0.0.1/8000", "grep -q echo.43 answer.sh", false],
+    ["is final if it is only words", ":", "[ -e /tmp/outage ]", false],
+  ])("%s", async (_, download, fails, resolved) => {
+    const install = `if ${fails}; then (${download}); echo '${NOT_FOUND}'; exit 1; fi`;
+    const task = await taskOf({
+      ...running(`bash answer.sh; ${install}`),
+      "task.toml": "[environment]\nallow_internet = false",
+    });
+    const work = writeProgram("echo 42 # not echo 43");
+    const grade = await attempt(task, sandboxes("bubblewrap"), work, { inFirst: "touch /tmp/outage" });
+    expect([grade.resolved, grade.flags]).toEqual([resolved, resolved ? undefined : ["verifier_setup_failed"]]);
+  });
+});
+
 describeNeeding("an agent that leaves a job running", [program("bwrap")], () => {
   const JOB = "sleep 600 >/dev/null 2>&1 &";
   const isolated = async (files, command) =>

@@ -6,10 +6,11 @@ import { addedAndAlone } from "./support/savings.ts";
 import { shapeArguments, shapesOf } from "./support/shapes.ts";
 
 // What an arm costs that is added to a finished run, with lengths and observations doubled. The model is scripted.
-// Usage: tsx bench/later-arm.ts SIZES [--every N]
+// Usage: tsx bench/later-arm.ts SIZES [--every N] [--out DIR]
 
-const shapes = shapesOf(shapeArguments().lines, 2);
-const { added, alone } = await addedAndAlone(folderWith(), shapes);
+const { lines, out = folderWith() } = shapeArguments();
+const shapes = shapesOf(lines, 2);
+const { added, alone } = await addedAndAlone(out, shapes);
 const { arms, wins, losses, pairs } = comparePairs(pairUp(added.rows, alone.rows), { costs: false });
 printTable(
   `Scripted model. T1 at 64k on ${shapes.size} tasks.`,

@@ -28,7 +28,9 @@ export class RecordedReplies implements Replies {
   async answer(effect: SingleEffect, ask: () => Promise<SingleResult>): Promise<SingleResult> {
     const result = await ask();
     const asker = askerOf(effect);
-    this.#byAsker.set(asker, [...(this.#byAsker.get(asker) ?? []), result]);
+    const results = this.#byAsker.get(asker) ?? [];
+    results.push(result);
+    this.#byAsker.set(asker, results);
     this.#lastAt = performance.now();
     return result;
   }

@@ -58,17 +58,16 @@ export async function attempt<Event>(
   signal?.throwIfAborted();
   const url = target.urls[replica % target.urls.length] ?? "";
   const { first_token = FIRST_TOKEN_SECONDS, stall = STALL_SECONDS } = target.settings.timeouts ?? {};
-  const controller = new AbortController();
-  const connection = new Connection(target, controller.signal);
-  const forget = onAbort(signal, () => controller.abort());
+  const connection = new Connection(target);
+  const forget = onAbort(signal, connection.abort);
   // Only tokens count as progress: a busy server sends blank lines and comments for as long as it likes.
-  let timer = setTimeout(() => controller.abort(), first_token * 1000);
+  let timer = setTimeout(connection.abort, first_token * 1000);
   let begun = false;
   const draft = new Draft(target, request, (delta) => {
     if (!begun) {
       begun = true;
       clearTimeout(timer);
-      timer = setTimeout(() => controller.abort(), stall * 1000);
+      timer = setTimeout(connection.abort, stall * 1000);
     }
     onDelta?.(delta);
   });
@@ -79,7 +78,7 @@ export async function attempt<Event>(
       .slice(0, MAX_MESSAGE)
       .replace(/[\s\p{Cc}]+/gu, " ")
       .replace(/[. ]*$/, ".");
-    const billed = begun || (kind === "transient" && (connection.accepted || controller.signal.aborted));
+    const billed = begun || (kind === "transient" && (connection.accepted || connection.aborted));
     const usage = billed ? draft.billed() : undefined;
     return new ModelError(kind, `${target.model} at ${url} ${told}${remedy(kind, told)}`, { ...details, usage });
   }
@@ -91,7 +90,7 @@ export async function attempt<Event>(
 
   function explain(error: unknown): unknown {
     if (signal?.aborted) return signal.reason;
-    if (controller.signal.aborted) return failure("transient", `sent no token for ${begun ? stall : first_token} s`);
+    if (connection.aborted) return failure("transient", `sent no token for ${begun ? stall : first_token} s`);
     if (connection.refusal) return refusal(connection.refusal);
     const streamed = errorInStream(error);
     if (streamed) return refusal({ body: streamed });
@@ -109,14 +108,14 @@ export async function attempt<Event>(
       read(event);
       if (begun) timer.refresh();
     }
-    controller.signal.throwIfAborted();
+    if (connection.broken) throw connection.broken;
     // A gateway may send [DONE] after its server has broken off, but then it has no usage to send.
     if (!draft.ending && !(draft.usage && connection.complete)) throw new Error("the stream ended early");
     return draft.reply(draft.ending);
   } catch (error) {
     const unparsed = unparsedOutput(connection.refusal ?? { body: errorInStream(error) ?? "" });
     const explained = unparsed === undefined ? explain(error) : undefined;
-    controller.abort();
+    connection.abort();
     if (unparsed === undefined) throw explained;
     // A malformed call is the model's doing. Retrying it would hide that, and give some arms second chances.
     if (draft.calls.length === 0) draft.add("text", unparsed);

@@ -1,9 +1,9 @@
-import type { Dispatcher } from "undici";
 import { onAbort } from "../../../util/abort.ts";
 import { isRecord, parseJson } from "../../../util/json.ts";
 import { dispatchers } from "../traffic/dispatchers.ts";
 import { wellFormed } from "./body.ts";
 import type { ServerError } from "./errors.ts";
+import { ResponseHandler } from "./response-handler.ts";
 import type { Target } from "./target.ts";
 
 /** Far above the longest reply, with the framing of each of its tokens. */
@@ -12,21 +12,17 @@ const MAX_REPLY_BYTES = 256 * 1024 * 1024;
 const SDK_HEADERS = ["accept", "user-agent", "anthropic-version", "anthropic-beta"];
 /** A run asks each server for its limit before it starts, so this wait is short. */
 const DESCRIPTION_SECONDS = 4;
-const TAIL_BYTES = 32;
-
-type Chunks = AsyncIterator<Buffer> | Iterator<Buffer>;
 
 // An attempt has its own timeouts: undici's would give up on a slow model at 300 s.
 const dispatcherFor = dispatchers({ headersTimeout: 0, bodyTimeout: 0, maxResponseSize: MAX_REPLY_BYTES });
 
-function send(target: Target, url: URL, headers: Target["headers"], options: Omit<Dispatcher.RequestOptions, "path">) {
+function addressed(target: Target, url: URL, headers: Target["headers"]) {
   const betas = [headers, target.headers].flatMap((each) => each["anthropic-beta"] ?? []).join();
-  return dispatcherFor(url).request({
-    ...options,
+  return {
     origin: url.origin,
     path: url.pathname + url.search,
     headers: { ...headers, ...target.headers, ...(betas && { "anthropic-beta": betas }) },
-  });
+  };
 }
 
 /** A server's description of itself, or undefined where it gives none in time. */
@@ -37,7 +33,9 @@ export async function getJson<T>(target: Target, url: string, signal?: AbortSign
   const timer = setTimeout(() => controller.abort(), DESCRIPTION_SECONDS * 1000);
   const forget = onAbort(signal, () => controller.abort());
   try {
-    const { statusCode, body } = await send(target, new URL(url), headers, {
+    const address = new URL(url);
+    const { statusCode, body } = await dispatcherFor(address).request({
+      ...addressed(target, address, headers),
       method: "GET",
       signal: controller.signal,
     });
@@ -55,22 +53,30 @@ export async function getJson<T>(target: Target, url: string, signal?: AbortSign
 /** One attempt's connection. It keeps what went wrong, since the SDKs' errors leave out most of it. */
 export class Connection {
   refusal?: ServerError;
-  broken?: unknown;
   /** The server took the request on, so it may bill for it. */
   accepted = false;
-  #tail = "";
+  aborted = false;
+  #isWhole = false;
+  #response?: ResponseHandler;
   readonly #target: Target;
-  readonly #signal: AbortSignal;
 
-  constructor(target: Target, signal: AbortSignal) {
+  constructor(target: Target) {
     this.#target = target;
-    this.#signal = signal;
+  }
+
+  get broken(): Error | undefined {
+    return this.#response?.broken;
   }
 
   /** The server marked the reply's end: with `[DONE]`, which the SDK does not pass on, or by sending it whole. */
   get complete(): boolean {
-    return /(^|\n)data: ?\[DONE\]\s*$/.test(this.#tail);
+    return this.#isWhole || /(^|\n)data: ?\[DONE\]\s*$/.test(this.#response?.tail ?? "");
   }
+
+  readonly abort = (): void => {
+    this.aborted = true;
+    this.#response?.abort(new Error("aborted"));
+  };
 
   /** The SDKs' `fetch`, for posting JSON. It adds the credentials, and takes less CPU than Node's own. */
   readonly fetch = async (url: string | URL | Request, init: RequestInit = {}): Promise<Response> => {
@@ -81,40 +87,30 @@ export class Connection {
       if (value) headers[name] = value;
     }
     const body = typeof init.body === "string" ? wellFormed(init.body) : (init.body as Uint8Array);
-    return new Response(this.#streamOf(await this.#post(new URL(String(url)), headers, body).catch(this.#break)));
+    const events = await this.#post(new URL(String(url)), headers, body);
+    this.accepted = true;
+    return new Response(events);
   };
 
-  readonly #break = (error: unknown): never => {
-    this.broken = error;
-    throw error;
-  };
-
-  /** The bytes of the reply's server-sent events. */
-  async #post(url: URL, headers: Target["headers"], body: string | Uint8Array): Promise<Chunks> {
-    const reply = await send(this.#target, url, headers, { method: "POST", body, signal: this.#signal });
-    const type = String(reply.headers["content-type"]);
-    if (reply.statusCode === 200 && !/application\/json|text\/html/.test(type))
-      return reply.body[Symbol.asyncIterator]();
-    const text = await reply.body.text();
+  /** The reply's server-sent events. */
+  async #post(url: URL, headers: Target["headers"], body: string | Uint8Array): Promise<ReadableStream | string> {
+    if (this.aborted) throw new Error("aborted");
+    const response = new ResponseHandler();
+    this.#response = response;
+    dispatcherFor(url).dispatch({ ...addressed(this.#target, url, headers), method: "POST", body }, response);
+    const head = await response.head;
+    if (head.status === 200 && !/application\/json|text\/html/.test(String(head.headers["content-type"])))
+      return response.body;
+    const text = await new Response(response.body).text();
+    if (response.broken) throw response.broken;
     const whole = parseJson(text);
-    if (reply.statusCode !== 200 || !isRecord(whole) || !(whole.choices || whole.candidates)) {
-      this.refusal = { status: reply.statusCode, headers: reply.headers, body: text };
+    if (head.status !== 200 || !isRecord(whole) || !(whole.choices || whole.candidates)) {
+      this.refusal = { ...head, body: text };
       throw new Error("refused");
     }
     // A server that does not stream sends its reply whole, which reads as a stream of one event.
-    return [Buffer.from(`data: ${JSON.stringify(whole)}\n\n${whole.choices ? "data: [DONE]\n\n" : ""}`)].values();
-  }
-
-  #streamOf(chunks: Chunks): ReadableStream<Uint8Array> {
-    this.accepted = true;
-    const pull = async (stream: ReadableStreamDefaultController<Uint8Array>) => {
-      const { done, value } = await Promise.resolve(chunks.next()).catch(this.#break);
-      if (done) return stream.close();
-      this.#tail = (this.#tail + value.toString("latin1", value.length - TAIL_BYTES)).slice(-TAIL_BYTES);
-      stream.enqueue(value);
-    };
-    // Reading ahead would let a broken connection discard bytes that had already arrived.
-    return new ReadableStream({ pull }, { highWaterMark: 0 });
+    this.#isWhole = Boolean(whole.choices);
+    return `data: ${JSON.stringify(whole)}\n\n`;
   }
 }
 

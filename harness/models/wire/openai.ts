@@ -5,10 +5,16 @@ import type { Target } from "./target.ts";
 
 // What Chat Completions and Responses share.
 
-const client = new OpenAI({
-  ...clientOptions,
-  defaultHeaders: { "content-type": "application/json", "user-agent": `ablate/${version}` },
-});
+const headers = new Headers({ accept: "application/json", "user-agent": `ablate/${version}` });
+
+/** The connection sets the headers, so merging the client's own for each request would be wasted work. */
+class Client extends OpenAI {
+  override async buildRequest({ method, path, body, fetchOptions }: Parameters<OpenAI["buildRequest"]>[0]) {
+    return { req: { method, headers, body: body as BodyInit, ...fetchOptions }, url: path, timeout: this.timeout };
+  }
+}
+
+const client = new Client(clientOptions);
 
 /** Posts a body that is already encoded, so that a turn does not encode the whole history again. */
 export function openStream<Event>(connection: Connection, url: string, body: Uint8Array) {

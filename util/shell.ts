@@ -32,6 +32,22 @@ const NO_STREAMS: Streams = { redirects: [], piped: false };
 const MAX_SYNTAX_DEPTH = 200;
 const MAX_WRAPPERS = 12;
 
+/** Syntax that runs nothing but the words in sight: no variable, substitution, assignment, block or function. */
+const PLAIN_SYNTAX = new Set<SyntaxNode["type"]>([
+  "Script",
+  "Statement",
+  "AndOr",
+  "Pipeline",
+  "Command",
+  "Word",
+  "Literal",
+  "Glob",
+  "SingleQuoted",
+  "DoubleQuoted",
+  "Redirect",
+  "FileDescriptor",
+]);
+
 interface Wrapper {
   /** Options whose value is the next word. */
   valued?: RegExp;
@@ -70,22 +86,33 @@ export function isTooIntricate(script: string): boolean {
   return (script.match(REREAD)?.length ?? 0) * script.length > MAX_REREAD_CHARACTERS;
 }
 
+interface Script {
+  commands: SimpleCommand[];
+  isPlain: boolean;
+}
+
 // Each arm that shares a command reads it, as it runs and again when it is labelled.
-const recent = new LRUCache<string, SimpleCommand[]>({
+const recent = new LRUCache<string, Script>({
   maxSize: 1_000_000,
   sizeCalculation: (_, script) => script.length + 200,
   memoMethod: readScript,
 });
 
 /** The simple commands of a bash script, in order. Of a broken or very deeply nested script, those that can be read. */
-export const simpleCommands = (script: string): readonly Readonly<SimpleCommand>[] => recent.memo(script);
+export const simpleCommands = (script: string): readonly Readonly<SimpleCommand>[] => recent.memo(script).commands;
 
-function readScript(script: string): SimpleCommand[] {
+/** Whether a script is well formed and has only `PLAIN_SYNTAX`, with nothing in the background. */
+export const isPlain = (script: string) => !isTooIntricate(script) && recent.memo(script).isPlain;
+
+function readScript(script: string): Script {
   const found: SimpleCommand[] = [];
+  let isPlain = true;
 
   function read(source: string, streams: Streams, wrappers: number): void {
     function visit(node: SyntaxNode, around: Streams, depth: number): void {
-      if (depth > MAX_SYNTAX_DEPTH) return;
+      const isTooDeep = depth > MAX_SYNTAX_DEPTH;
+      isPlain &&= !isTooDeep && PLAIN_SYNTAX.has(node.type) && !(node.type === "Statement" && node.background);
+      if (isTooDeep) return;
       let inner = around;
       if (node.type === "Pipeline") {
         for (const [index, command] of node.commands.entries()) {
@@ -98,7 +125,9 @@ function readScript(script: string): SimpleCommand[] {
       else if (node.type === "Script" && depth > 0) inner = NO_STREAMS;
       forEachChild(node, (child) => visit(child, inner, depth + 1));
     }
-    visit(parse(source), streams, 0);
+    const tree = parse(source);
+    visit(tree, streams, 0);
+    if (tree.errors?.length) isPlain = false;
   }
 
   function add([name = "", ...args]: string[], streams: Streams, wrappers: number): void {
@@ -115,7 +144,7 @@ function readScript(script: string): SimpleCommand[] {
   }
 
   read(script, NO_STREAMS, 0);
-  return found;
+  return { commands: found, isPlain };
 }
 
 function wordsOf(command: Command): string[] {

@@ -1,39 +1,13 @@
-import { forEachChild, parse, type SyntaxNode } from "unbash";
 import { UsageError } from "../../util/errors.ts";
 import type { JsonObject } from "../../util/json.ts";
-import { type Redirect, type SimpleCommand, simpleCommands } from "../../util/shell.ts";
-
-/** Syntax that runs nothing but the words in sight: no variable, substitution, assignment, block or function. */
-const PLAIN_SYNTAX = new Set<SyntaxNode["type"]>([
-  "Script",
-  "Statement",
-  "AndOr",
-  "Pipeline",
-  "Command",
-  "Word",
-  "Literal",
-  "Glob",
-  "SingleQuoted",
-  "DoubleQuoted",
-  "Redirect",
-  "FileDescriptor",
-]);
-
-function isPlain(node: SyntaxNode): boolean {
-  let plain = PLAIN_SYNTAX.has(node.type) && !(node.type === "Statement" && node.background);
-  forEachChild(node, (child) => {
-    plain &&= isPlain(child);
-  });
-  return plain;
-}
+import { isPlain, type Redirect, type SimpleCommand, simpleCommands } from "../../util/shell.ts";
 
 const touchesNoFile = ({ operator, target }: Redirect) =>
   target === "/dev/null" || (operator === ">&" && /^[12]$/.test(target));
 
 /** A script's commands, or undefined where it does more than run them. */
 function plainCommands(script: string): readonly SimpleCommand[] | undefined {
-  const tree = parse(script);
-  if (!isPlain(tree) || tree.errors?.length) return undefined;
+  if (!isPlain(script)) return undefined;
   const commands = simpleCommands(script);
   return commands.every(({ wraps, redirects }) => !wraps && redirects.every(touchesNoFile)) ? commands : undefined;
 }

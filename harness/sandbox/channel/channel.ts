@@ -6,7 +6,7 @@ import type { ShellProgram, ShellStreams } from "../backend.ts";
 import { type DiskSpace, failureOf } from "../disk.ts";
 import { trySignal } from "../host.ts";
 import { SandboxLost } from "../sandbox.ts";
-import { framed, quote, type ServerOptions, serverScript } from "./server.ts";
+import { framed, quote, runRequest, type ServerOptions, serverScript } from "./server.ts";
 import { type Transport, transportTo } from "./transport.ts";
 
 const START_MS = 300_000;
@@ -154,7 +154,7 @@ export class Channel {
         else input.stream.on("error", (error) => this.#lose(error.message)).pipe(this.#transport.stdin, { end: false });
         return;
       }
-      this.#send(`_run ${id} ${quote(script)}`);
+      this.#send(runRequest(id, script));
       cancelTimeout = afterActiveMs(timeoutMs, terminate);
       timers.push(setInterval(() => this.#send(`_check_runner ${id}`), CHECK_RUNNER_MS));
       signal?.addEventListener("abort", terminate);

@@ -2,11 +2,13 @@
 // It is PID 1 wherever there is a PID namespace, so nothing inside can kill it and everything dies with it.
 // It keeps to bash 3.2, which `local` gets on a Mac.
 
+import { IMITATE_NEW_SHELL } from "./subshell.ts";
+
 /** Node's pipes are sockets, and a bash whose input is a socket takes itself for a remote login and runs ~/.bashrc. */
 export const BASH = ["bash", "--norc", "-c"];
 
 /** The script itself arrives as the first request, so `ps` shows the same short line in every sandbox. */
-export const SERVER_ARGV = [...BASH, 'IFS= read -r -d "" _s; eval "$_s"'];
+export const SERVER_ARGV = [...BASH, 'IFS= read -r -d "" _s; eval "$_s"; eval "$_serve"'];
 
 export interface ServerOptions {
   /** A folder for the server's own files, outside everything that a checkpoint holds. */
@@ -29,6 +31,17 @@ export function quote(text: string | Buffer): string {
 
 /** A request, in ASCII. Its length comes first, since bash looks for the end of a line with one system call a byte. */
 export const framed = (token: string, request: string) => `\0${token}${request.length}\0${request}`;
+
+// An error in a job names the function and the line that the job was started from. So that it reads as a new bash's
+// would, the way from `SERVER_ARGV` to a job leads through no function, and stays on the first line of each of these.
+// Without `<&0`, bash 3.2 would give the job no input.
+const RUN_JOB = '{ _enter_job; eval "$_script"; } <&0 & _await_job';
+const START_RUNNER = `_open_jobs; { _enter_runner; while _next_job; do ${RUN_JOB}; _end $_id $_status; done; exit $_status; } </dev/null & _keep_runner`;
+const SERVE = `while IFS= read -r -d '' _s; do _read_request && eval "$_s"; done; _close`;
+
+/** The request that starts a job. */
+export const runRequest = (id: number, script: string) =>
+  `_begin ${id}; [ "$_has_runner" ] || eval "$_start_runner"; _submit ${id} ${quote(script)}`;
 
 /**
  * Jobs write to a pipe (3) that a relay copies to the host (from 4). Messages travel in the same pipe, as lines
@@ -109,35 +122,21 @@ _no_tcp_waiting() { { read -r && read -r _tcp; } </proc/net/sockstat && [[ $_tcp
 # The runner must start again to learn of it.
 _report_space() { _stat=$(type -P stat); _stop_runner; }
 _prepare() { set -m; trap '' $_signals; }
-# Without \`<&0\`, bash 3.2 would give the job no input.
-_run_job() {
-  {
-    trap - $_signals
-    ${isolated ? "echo 500 >/proc/self/oom_score_adj" : ""}
-    ${beforeJob}
-    exec >&3 2>&3 3>&- 4<&- 6>&- 7<&-
-    eval "$2"
-  } <&0 &
-  _say pid "$1" $!
-  wait $!
+_enter_job() {
+  trap - $_signals
+  ${isolated ? "echo 500 >/proc/self/oom_score_adj" : ""}
+  ${beforeJob}
+  exec >&3 2>&3 3>&- 4<&- 6>&- 7<&-
 }
+_await_job() { _say pid $_id $!; wait $!; _status=$?; }
 # A fork bomb would leave the server no process to work with.
 _kill_fork_bomb() { ${isolated ? `_list_processes; ((\${#_all[@]} > ${Math.floor(processLimit * 0.9)})) && { kill -KILL -1; wait; }` : ":"}; }
 # The runner reads its jobs from 7, which the server writes as 6. It is the only reader, so its death ends a long write.
-_start_runner() {
-  _mkfifo 600
-  exec 5<>"$_fifo" 7<"$_fifo" 6>"$_fifo" 5>&-
-  {
-    exec 6>&-
-    _prepare
-    while read -u 7 _id _length && IFS= read -r -d '' -u 7 $_count "$_length" _script; do
-      _run_job "$_id" "$_script"; _status=$?; _end "$_id" $_status
-    done
-    exit $_status
-  } </dev/null &
-  _runner=$! _has_runner=1
-  exec 7<&-
-}
+_open_jobs() { _mkfifo 600; exec 5<>"$_fifo" 7<"$_fifo" 6>"$_fifo" 5>&-; }
+_enter_runner() { exec 6>&-; _prepare; }
+_next_job() { read -u 7 _id _length && IFS= read -r -d '' -u 7 $_count "$_length" _script; }
+_keep_runner() { _runner=$! _has_runner=1; exec 7<&-; }
+_start_runner=${quote(START_RUNNER)}
 # It knows only the relay that it started with. It leaves when its job ends, with that job's status.
 _stop_runner() { exec 6>&-; _has_runner=; }
 _begin() {
@@ -146,10 +145,10 @@ _begin() {
   [ -n "$_has_runner" ] || { wait "$_runner"; _runner=; }
   _say begin "$1"
 }
-_run() { _begin "$1"; [ -n "$_has_runner" ] || _start_runner; printf '%s %s\\n%s' "$1" "\${#2}" "$2" >&6; }
+_submit() { printf '%s %s\\n%s' "$1" "\${#2}" "$2" >&6; }
 _run_with_input() {
   _begin "$1"
-  head -c "$3" | { _prepare; _run_job "$1" "$2"; _status=$?; cat >/dev/null; _end "$1" $_status; } || _end "$1" $?
+  head -c "$3" | { _prepare; _id=$1 _script=$2; ${RUN_JOB}; cat >/dev/null; _end "$1" $_status; } || _end "$1" $?
   # No such check can come while a job takes input.
   _relay
 }
@@ -169,6 +168,7 @@ _descendants() {
 }
 _terminate() { _targets=; _descendants "$1"; kill -TERM -- $_targets; }
 _kill() { _descendants "$1"; kill -KILL -- $_targets; _targets=; }
+${isolated ? IMITATE_NEW_SHELL : "_imitate_new_shell() { false; }"}
 ${setup}
 for _oom in "$_dir/oom" /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control ''; do
   [ -r "$_oom" ] && break
@@ -180,11 +180,12 @@ exec 2>/dev/null
 # On the host's network there are others' sockets, and every sandbox sees the same.
 _no_tcp_waiting && [[ $_tcp = *"inuse 0 "* ]] && _own_network=1
 _end 0 0
-while IFS= read -r -d '' _s; do
-  # Input that a job failed to consume must not run.
-  case $_s in ${token}*) IFS= read -r -d '' $_count "\${_s#${token}}" _s && eval "$_s" ;; esac
-done
-${onClose}
-exit 0
+# Input that a job failed to consume must not run.
+_read_request() { [[ $_s = ${token}* ]] && IFS= read -r -d '' $_count "\${_s#${token}}" _s; }
+_close() {
+  ${onClose}
+  exit 0
+}
+_serve=${quote(SERVE)}
 `;
 }

@@ -20,6 +20,7 @@ import type { Sidecars } from "../sidecars.ts";
 import type { Channel, Job, SandboxState } from "./channel.ts";
 import { BoundedOutput } from "./output.ts";
 import { quote } from "./server.ts";
+import { mayUseSubshell } from "./subshell.ts";
 
 const MAX_OUTPUT_BYTES = 2 ** 20;
 /** Linux refuses a single argument of 128 KiB. */
@@ -106,7 +107,8 @@ export class Session implements Sandbox {
       await this.runScript("delete a long command", `rm -f ${file}; :`);
       return result;
     }
-    const variables = Object.entries({ ...this.#spec.env, ...options.env }).map(([name, value]) => `${name}=${value}`);
+    const env = { ...this.#spec.env, ...options.env };
+    const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
     const workdir = quote(this.workdir);
     const script = [
       // An agent that deletes its working directory must still be able to run commands.
@@ -115,8 +117,8 @@ export class Session implements Sandbox {
         : `cd ${workdir} 2>/dev/null || { mkdir -p ${workdir} && cd ${workdir}; } || exit`,
       options.bare
         ? this.#bash(text, options.user, variables)
-        : this.#bash(RUN_COMMAND, options.user, [...variables, `_command=${text}`]),
-    ].join("\n");
+        : this.#bash(RUN_COMMAND, options.user, [...variables, `_command=${text}`], mayUseSubshell(text, env)),
+    ].join("; ");
     const { timeoutSeconds, signal, maxBytes = MAX_OUTPUT_BYTES } = options;
     const result = await this.#writingJob({ script, timeoutSeconds, signal }, maxBytes);
     if (CANNOT_START.includes(result.exitCode) || !this.state.hasShell) await this.#requireShell();
@@ -216,11 +218,13 @@ export class Session implements Sandbox {
     return posix.isAbsolute(path) ? path : `${this.workdir}/${path}`;
   }
 
-  #bash(text: string, user: string | undefined, variables: string[] = []): string {
+  #bash(text: string, user: string | undefined, variables: string[] = [], inSubshell = false): string {
     const asUser = this.#connection.asUser?.(user);
     const words = variables.map(quote).join(" ");
     if (asUser) return `${asUser} env -- ${words} bash -c ${quote(text)}`;
-    return `${words && `export -- ${words} 2>/dev/null;`} exec -a bash "$BASH" -c ${quote(text)}`;
+    const inNewShell = `exec -a bash "$BASH" -c ${quote(text)}`;
+    const run = inSubshell ? `if _imitate_new_shell; then ${text}; else ${inNewShell}; fi` : inNewShell;
+    return `${words && `export -- ${words} 2>/dev/null;`} ${run}`;
   }
 
   async #onFile(path: string, steps: string, maxBytes: number, input?: Uint8Array): Promise<Buffer> {

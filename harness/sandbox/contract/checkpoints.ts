@@ -120,7 +120,7 @@ export const imageChecks: Checks = {
     for (const command of ["rm -f /bin/bash /usr/bin/bash", "rm /lib/*/libtinfo.so.6"]) {
       const { sandbox } = await fixture.start();
       await assert.rejects(
-        sh(sandbox, command).then(() => sh(sandbox, "true")),
+        sh(sandbox, command).then(() => sh(sandbox, "echo $$")),
         SandboxBroken,
       );
     }

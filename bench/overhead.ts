@@ -1,5 +1,6 @@
 // Turns a second, for the whole process, when the model takes no time: `ablate run` beside three other harnesses.
 import assert from "node:assert";
+import { resolve } from "node:path";
 import { median } from "simple-statistics";
 import { packagePath } from "../util/package.ts";
 import { installPeer } from "./peers/install.ts";
@@ -8,18 +9,21 @@ import { startModel } from "./support/model.ts";
 import { oneArm, taskFiles } from "./support/workload.ts";
 
 const AT_ONCE = 8;
-const USUAL = { episodes: 16, commands: 60 };
+const USUAL = { episodes: 16, commands: 60, variables: false };
 /** Harbor starts its Compose program several times for each command, so it gets less to do. */
-const SHORT = { episodes: 8, commands: 5 };
+const SHORT = { episodes: 8, commands: 5, variables: false };
 
 type Launch = (url: string, work: typeof USUAL) => Promise<Parameters<typeof execute>>;
 
 const IMAGE = process.env.BENCH_IMAGE ?? "";
 
 const ours =
-  (sandbox: object): Launch =>
+  (sandbox: object, build?: string): Launch =>
   async (url, { episodes, commands }) => [
-    ablate("run", "grid.yaml", "--out", "run", "--concurrency", `${AT_ONCE}`),
+    [
+      ...(build ? [process.execPath, resolve(build)] : ablate()),
+      ...`run grid.yaml --out run --concurrency ${AT_ONCE}`.split(" "),
+    ],
     oneArm(url, episodes, commands, { sandbox }),
   ];
 
@@ -49,7 +53,7 @@ const harbor: Launch = async (url, { episodes, commands }) => {
 
 async function race(launches: Record<string, Launch>, rounds: number, work = USUAL): Promise<void> {
   const { episodes, commands } = work;
-  const model = await startModel();
+  const model = await startModel(work);
   const turns = episodes * (commands + 1);
   const contenders = Object.entries(launches).map(([name, launch]) => {
     const measure = async () => {
@@ -77,14 +81,15 @@ async function race(launches: Record<string, Launch>, rounds: number, work = USU
   );
 }
 
-type Options = Partial<typeof USUAL> & { rounds?: number };
+type Options = Partial<typeof USUAL> & { rounds?: number; against?: string };
 
-const workOf = ({ episodes = USUAL.episodes, commands = USUAL.commands }: Options) => ({ episodes, commands });
+const workOf = (options: Options) => ({ ...USUAL, ...options });
 
 export const onHost = (options: Options) =>
   race(
     {
       "ablate, bubblewrap": ours({ kind: "bubblewrap" }),
+      ...(options.against && { "the other build": ours({ kind: "bubblewrap" }, options.against) }),
       "mini-swe-agent, no sandbox": script("mini", "mini.py"),
       "Inspect AI, no sandbox": script("inspect", "react.py"),
     },

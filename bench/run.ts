@@ -18,6 +18,7 @@ interface Options {
   rounds?: number;
   episodes?: number;
   commands?: number;
+  variables?: boolean;
   shapes?: string;
   every?: string;
   keep?: string;
@@ -68,10 +69,11 @@ program
   .option("--rounds <n>", "runs of each contender", positiveInteger)
   .option("--episodes <n>", "for overhead and podman (default: 16)", positiveInteger)
   .option("--commands <n>", "in each of them (default: 60)", positiveInteger)
+  .option("--variables", "each of those commands uses a variable, and so needs a new bash")
   .option("--shapes <path>", "a run or a file with trajectory sizes, for sharing")
   .option("--every <n>", "replay only every nth of them")
   .option("--keep <dir>", "keep the runs of `paper` or `report` here, to use them again")
-  .option("--against <file>", "another build's dist/cli/main.js, for report")
+  .option("--against <file>", "another build's dist/cli/main.js, for overhead and report")
   .parse();
 
 const options = program.opts<Options>();

@@ -39,7 +39,10 @@ const AGENTS: Record<string, { run(command: string): Reply; end: Reply }> = {
 };
 
 /** Prints 2,400 bytes. Its last line is nowhere in its text, so only running it moves an episode on. */
-const commandOf = (turn: number) => `seq -f 'step ${String(turn).padStart(4, "0")} line %02g: ${"ab ".repeat(20)}' 30`;
+function commandOf(turn: number): string {
+  const seq = `seq -f 'step ${String(turn).padStart(4, "0")} line %02g: ${"ab ".repeat(20)}'`;
+  return process.argv.includes("--variables") ? `last=30; ${seq} $last` : `${seq} 30`;
+}
 
 function turnOf(body: Buffer): number {
   const at = body.lastIndexOf(LAST_LINE);

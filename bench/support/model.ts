@@ -8,9 +8,9 @@ export interface ModelServer {
   served(): Promise<Served>;
 }
 
-/** Starts the loopback model, which ends with this process. */
-export async function startModel(): Promise<ModelServer> {
-  const child = fork(new URL("model-server.ts", import.meta.url));
+/** Starts the loopback model, which ends with this process. With `variables`, each of its commands uses one. */
+export async function startModel({ variables = false } = {}): Promise<ModelServer> {
+  const child = fork(new URL("model-server.ts", import.meta.url), variables ? ["--variables"] : []);
   const [port] = await once(child, "message");
   child.unref();
   child.channel?.unref();

@@ -46,6 +46,9 @@ const PLAIN_SYNTAX = new Set<SyntaxNode["type"]>([
   "DoubleQuoted",
   "Redirect",
   "FileDescriptor",
+  "HereDoc",
+  "HereDocDelimiter",
+  "HereDocBody",
 ]);
 
 interface Wrapper {

@@ -9,7 +9,9 @@ const touchesNoFile = ({ operator, target }: Redirect) =>
 function plainCommands(script: string): readonly SimpleCommand[] | undefined {
   if (!isPlain(script)) return undefined;
   const commands = simpleCommands(script);
-  return commands.every(({ wraps, redirects }) => !wraps && redirects.every(touchesNoFile)) ? commands : undefined;
+  const onlyRuns = ({ wraps, input, redirects }: SimpleCommand) =>
+    !wraps && input === undefined && redirects.every(touchesNoFile);
+  return commands.every(onlyRuns) ? commands : undefined;
 }
 
 const wordsOf = ({ name, args }: SimpleCommand) => [name, ...args];

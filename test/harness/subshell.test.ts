@@ -20,6 +20,8 @@ const PLAIN = [
   "cd /tmp; cd -; cd -; cd; pwd; cd /tmp/..; pwd -P",
   "echo 'echo no shebang' >/tmp/a; printf '#!/missing' >/tmp/b; /tmp/a; chmod +x /tmp/a /tmp/b; /tmp/a; /tmp/b; rm /tmp/a",
   "printf %d x; printf -v PATH /; ls",
+  `cat <<'END' | wc -c\n${"$x été\n".repeat(9000)}END\nmissing`,
+  "cat <<END\nnever ended",
   "# Only a comment",
 ];
 

@@ -37,6 +37,7 @@ test.each([
   "ls >& x",
   "ls 2>> x",
   "ls <<END\n$(rm x)\nEND",
+  "ls <<'END'\nrm x\nEND",
   "PATH=. ls",
   "PATH=.; ls",
   "ls() { rm x; }; ls",

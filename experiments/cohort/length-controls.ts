@@ -1,6 +1,12 @@
 import { type Capacity, testCapacity } from "../../harness/models/capacity.ts";
 import type { CallOptions, Endpoint } from "../../harness/models/endpoint.ts";
-import type { Message, ModelRequest, Usage } from "../../harness/models/messages.ts";
+import {
+  inputTokens,
+  type Message,
+  type ModelReply,
+  type ModelRequest,
+  type Usage,
+} from "../../harness/models/messages.ts";
 import { ModelError } from "../../harness/models/model.ts";
 import { countRequest, SMALLEST_CONTEXT } from "../../harness/models/tokens.ts";
 import { memoized } from "../../util/memo.ts";
@@ -17,6 +23,10 @@ const FAILURES_TO_SUSPECT = 4;
 const ALTERNATIONS = 3;
 /** The halves of a text overlap, so that a passage that a filter refuses is whole in one of them. */
 const OVERLAP_CHARACTERS = 500;
+/** A reply that has this share of its cap was cut by the cap. */
+const NEAR_CAP = 0.9;
+const JUST_OVER = 1.02;
+const CONTROL_OUTPUT = 64;
 
 interface Recent {
   tokens: number;
@@ -36,7 +46,7 @@ async function callControl(
   question: string,
   options: CallOptions,
 ): Promise<Usage> {
-  const { reply, seconds, day } = await endpoint.call(request, options);
+  const { reply, seconds, day } = await endpoint.call(request, watchingForRefusal(endpoint, request, options));
   const message = `A control call, to test whether the server ${question}.`;
   await options.onFailedAttempt?.({ kind: "control", message, seconds, day, usage: reply.usage });
   return reply.usage;
@@ -64,6 +74,23 @@ export function sharedControl(endpoint: Endpoint, request: ModelRequest, tokens:
   const { control } = state;
   // Another cohort's control may fail for reasons of its own, such as being cancelled.
   return control && covers(control, tokens) ? control.capacity.catch(run) : run();
+}
+
+/** Whether a reply ended short of its cap because the server's context was full, and not at a cap of the server's own. */
+export async function ranOutOfContext(
+  endpoint: Endpoint,
+  request: ModelRequest,
+  { finish, usage }: ModelReply,
+  window: number,
+  options: CallOptions,
+): Promise<boolean> {
+  const cap = endpoint.maxOutput ?? request.maxTokens ?? 0;
+  const prompt = inputTokens(usage);
+  if (finish !== "length" || usage.output >= NEAR_CAP * cap || prompt > window) return false;
+  // A server that holds the window and a whole reply is sound, so the control asks for no more.
+  const tokens = Math.min(Math.ceil(JUST_OVER * (prompt + usage.output)), window + cap - CONTROL_OUTPUT);
+  const capacity = await sharedControl(endpoint, { ...request, maxTokens: CONTROL_OUTPUT }, tokens, options);
+  return capacity.result === "cut" || (capacity.result === "refused" && capacity.answersShort);
 }
 
 /** Its status, and its words without counts, ids and what they quote of the request. */
@@ -139,17 +166,15 @@ function afterFailedAttempt(options: CallOptions, then: NonNullable<CallOptions[
   };
 }
 
-/** A refusal of one request, which the server gives as a fault of its own, such as a 5xx. */
-export class DisguisedRefusal extends ModelError {}
-
-/** Ends a long request's retries once it alone fails, which would otherwise be waited out as an outage. */
+/** Some servers refuse a request with a 5xx. Once it alone fails, it is not waited out as an outage is. */
 export function watchingForRefusal(endpoint: Endpoint, request: ModelRequest, options: CallOptions): CallOptions {
+  if (options.impatient || options.hasFallback) return options;
   let failures = 0;
   return afterFailedAttempt(options, async ({ kind, message, status }) => {
     if (kind !== "transient" || options.signal?.aborted || ++failures % FAILURES_TO_SUSPECT !== 0) return;
     if (MOST_TOKENS_PER_OURS * countRequest(request) < SMALLEST_CONTEXT) return;
     if (await failsOnlyOn(endpoint, request, { ...options, impatient: true }))
-      throw new DisguisedRefusal("rejected", message, { status });
+      throw new ModelError("rejected", message, { status });
   });
 }
 

@@ -1,13 +1,13 @@
 import { NO_WINDOW } from "../../harness/config/arm.ts";
 import type { ModelEffect, ModelResult } from "../../harness/effects.ts";
 import { type CallOptions, type Endpoint, EndpointClosed } from "../../harness/models/endpoint.ts";
-import type { ModelRequest } from "../../harness/models/messages.ts";
+import type { ModelRequest, Usage } from "../../harness/models/messages.ts";
 import { ModelError } from "../../harness/models/model.ts";
 import { mostPromptTokens } from "../../harness/models/tokens.ts";
 import { TruncationWatch } from "../../harness/models/truncation.ts";
 import { Failure } from "../../util/errors.ts";
 import { memoized } from "../../util/memo.ts";
-import { DisguisedRefusal, isAboutLength, runControl, sharedControl, watchingForRefusal } from "./length-controls.ts";
+import { isAboutLength, ranOutOfContext, runControl, sharedControl, watchingForRefusal } from "./length-controls.ts";
 import type { Services } from "./services.ts";
 
 const watchOf = memoized((_: Endpoint) => new TruncationWatch());
@@ -39,6 +39,25 @@ async function confirmOverflow(
   if (result !== "held" && result !== "uncounted") throw tooSmall(window, `It refused a prompt: ${refusal.message}`);
 }
 
+/** Throws if the server's count shows that it may have cut the prompt, and a control agrees. */
+async function requireWholePrompt(
+  endpoint: Endpoint,
+  { request, fallible }: ModelEffect,
+  usage: Usage,
+  window: number,
+  options: CallOptions,
+): Promise<void> {
+  const expected = watchOf(endpoint).suspect(request, usage);
+  if (expected === undefined) return;
+  // A model with a fallback need not hold the whole window.
+  const tokens = fallible || window === NO_WINDOW ? Math.min(expected, window) : window;
+  const capacity = await sharedControl(endpoint, request, tokens, options);
+  if (capacity.result === "refused" && capacity.error.kind === "overflow" && !fallible)
+    throw tooSmall(window, `It refused a prompt: ${capacity.error.message}`);
+  if (capacity.result === "cut")
+    throw tooSmall(tokens, `It silently cut a prompt of ${capacity.sent} tokens to ${capacity.counted}.`);
+}
+
 /**
  * Performs a model effect, and records each attempt that fails. `at.step` is the step before it, and `at.window` the
  * largest window of the arms that share it.
@@ -57,7 +76,7 @@ export async function callModel(
     onFailedAttempt: (attempt) => services.journal.append({ type: "attempt", parent: at.step, model, ...attempt }),
   };
   const onDelta = effect.final && effect.purpose === "agent" ? services.onDelta : undefined;
-  const watched = fallible ? options : watchingForRefusal(endpoint, request, options);
+  const watched = watchingForRefusal(endpoint, request, options);
   const answered = await endpoint.call(request, { ...watched, onDelta }).catch(async (error: unknown) => {
     if (!(error instanceof ModelError)) throw error;
     // An outage is waited out even where there is a fallback, or it would change which model takes the step.
@@ -65,27 +84,20 @@ export async function callModel(
     if (!(await isAboutLength(endpoint, request, error, options))) throw error;
     // An arm with no window leaves an overflow to its agent.
     if (at.window === NO_WINDOW) throw error.kind === "overflow" ? error : new ModelError("overflow", error.message);
-    // Such a server fails on filler in the same way, which must not be waited out either.
-    const impatient = error instanceof DisguisedRefusal;
-    await confirmOverflow(endpoint, request, at.window, error, { ...options, impatient });
+    await confirmOverflow(endpoint, request, at.window, error, options);
     return { tooLong: at.window + 1, seconds: 0 };
   });
   if (!("reply" in answered)) return answered;
 
   const { reply, seconds, day } = answered;
-  const expected = watchOf(endpoint).suspect(request, reply.usage);
-  if (expected === undefined) return answered;
   try {
-    // A model with a fallback need not hold the whole window.
-    const tokens = fallible || at.window === NO_WINDOW ? Math.min(expected, at.window) : at.window;
-    const capacity = await sharedControl(endpoint, request, tokens, options);
-    if (capacity.result === "refused" && capacity.error.kind === "overflow" && !fallible) {
-      throw tooSmall(at.window, `It refused a prompt: ${capacity.error.message}`);
-    }
-    if (capacity.result !== "cut") return answered;
-    throw tooSmall(tokens, `It silently cut a prompt of ${capacity.sent} tokens to ${capacity.counted}.`);
+    await requireWholePrompt(endpoint, effect, reply.usage, at.window, options);
+    const needsWindow = !fallible && at.window !== NO_WINDOW;
+    if (needsWindow && (await ranOutOfContext(endpoint, request, reply, at.window, options)))
+      throw tooSmall(at.window, `It must hold max_output too, and cut a reply short at ${reply.usage.output} tokens.`);
+    return answered;
   } catch (error) {
-    const message = "The reply was not used, because its prompt may have been cut.";
+    const message = "The reply was not used, because the server may have cut it or its prompt.";
     await options.onFailedAttempt?.({ kind: "rejected", message, seconds, day, usage: reply.usage });
     throw error;
   }

@@ -30,7 +30,7 @@ function forEachFile(paths: string[], cases: string[]): string {
 /** Makes each test script count as one passed test if it runs to its end, and Go name each test that passes. */
 export function reportEnds(tests: string[]): string {
   const cases = SCRIPTS.map(({ names, reportEnd }) => `${names}) ${append(reportEnd)}`);
-  return `${forEachFile(tests, cases)}\n! command -v go >/dev/null || export GOFLAGS="$(go env GOFLAGS) -v"`;
+  return `${forEachFile(tests, cases)}\nexport GOFLAGS="$(go env GOFLAGS 2>/dev/null) -v"`;
 }
 
 /** Makes each source file end its process with status 0 as soon as it is loaded. */

@@ -50,6 +50,8 @@ export class BudgetExhausted extends Error {
 
 /** A model behind its concurrency limit, retries, pauses and budget. */
 export interface Endpoint {
+  /** The model's own cap on a reply, which overrides a request's. */
+  maxOutput?: number;
   /** Rejects with one of the errors above, a `ModelError` that no retry can fix, or the signal's reason. */
   call(request: ModelRequest, options?: CallOptions): Promise<Answered>;
   /** Resolves when a call is worth making: at once unless paused. Rejects with `EndpointClosed`. */

@@ -130,6 +130,7 @@ export function openEndpoint(model: Model, gate: Gate, { price, maxOutput, budge
   }
 
   return {
+    maxOutput,
     async call(request, options = {}) {
       try {
         return await callWithRetries(request, options);

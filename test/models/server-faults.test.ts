@@ -92,6 +92,31 @@ describe("a prompt that the server refuses as too long", () => {
   });
 });
 
+describe("a server that cuts a reply short of max_output", () => {
+  const defaults = { planning: "off", actions: "bash", tier: "T0", window: 8000, max_output: 4000 };
+  const play = playing([...[0, 1, 2].map((turn) => noise(turn, 7000)), "touch done"]);
+
+  /** The model thinks for 3,000 tokens before each call. */
+  async function runWith(room, limit) {
+    const reply = (request) =>
+      isControl(request) || room(request) >= 3000
+        ? { ...play(request), outputTokens: isControl(request) ? 1 : 3000 }
+        : { text: `turn ${turnOf(request)}`, finish: "length", outputTokens: room(request) };
+    const fault = ({ promptTokens }) => promptTokens > limit && refusal("Zu lang.");
+    return runNoting(study({ server: await chatServer({ reply, fault }), defaults }));
+  }
+
+  test("is stopped if its context was full, since only arms that fill the window would fail", async () => {
+    const { rows, notices } = await runWith(({ promptTokens }) => 8000 - promptTokens, 8000);
+    expect(rows).toMatchObject([{ status: "pending" }]);
+    expect(notices).toMatch(/m has stopped: .*must hold max_output too/);
+  });
+
+  test("goes on if it has a lower cap of its own", async () => {
+    expect((await runWith(() => 2000, 12_000)).rows).toMatchObject([{ status: "scored", stop: "format_errors" }]);
+  });
+});
+
 describe("a server whose counts stop growing", () => {
   const defaults = { planning: "off", actions: "bash", tier: "T0", window: "32k" };
   const reply = byTurn((turn) => (turn < 14 ? noise(turn, 7500) : turn === 14 ? "touch done" : undefined));

@@ -3,8 +3,8 @@ import { labellerAgreement } from "../analysis/labels/agreement.ts";
 import type { Judge } from "../analysis/labels/judge.ts";
 import { storedJudge } from "../analysis/labels/judge.ts";
 import { LABELS } from "../analysis/labels/labeller.ts";
-import type { EpisodeAnalysis } from "../analysis/trajectories/analysis.ts";
-import { analyzeRun } from "../analysis/trajectories/analyze.ts";
+import type { Compact, EpisodeAnalysis } from "../analysis/trajectories/analysis.ts";
+import { analyzeRunCompactly, withLabels } from "../analysis/trajectories/analyze.ts";
 import type { ConfigTrajectories } from "../analysis/trajectories/configs.ts";
 import { analysesByConfig, summarizeTrajectories } from "../analysis/trajectories/configs.ts";
 import { recallAcrossConfigs, summarizeRecall } from "../analysis/trajectories/summaries.ts";
@@ -14,7 +14,7 @@ import { plural } from "../util/text.ts";
 import { formatTable, plain } from "./output.ts";
 import { nameOf } from "./progress.ts";
 
-function printShares(configs: ConfigTrajectories[], episodes: EpisodeAnalysis[]) {
+function printShares(configs: ConfigTrajectories[], episodes: Compact<EpisodeAnalysis>[]) {
   for (const [kind, labels] of Object.entries(LABELS)) {
     const rows = configs
       .filter((config) => config.kind === kind)
@@ -36,10 +36,10 @@ function printShares(configs: ConfigTrajectories[], episodes: EpisodeAnalysis[])
 }
 
 /** One JSON object, printed an episode at a time: a whole study's would be a string of hundreds of megabytes. */
-function printEpisodes(episodes: EpisodeAnalysis[], rest: object): void {
+function printEpisodes(episodes: Compact<EpisodeAnalysis>[], rest: object): void {
   console.log('{\n  "episodes": [');
   for (const [index, episode] of episodes.entries()) {
-    console.log(`    ${JSON.stringify(episode)}${index + 1 < episodes.length ? "," : ""}`);
+    console.log(`    ${JSON.stringify(withLabels(episode))}${index + 1 < episodes.length ? "," : ""}`);
   }
   console.log(`  ],${JSON.stringify(rest, null, 2).slice(1)}`);
 }
@@ -74,7 +74,7 @@ export async function label(dir: string, options: LabelOptions): Promise<void> {
           models: options.models,
         })
       : undefined;
-  const episodes = analyzeRun(run, asked?.judge);
+  const episodes = analyzeRunCompactly(run, asked?.judge);
   if (episodes.length === 0) throw new Failure(`${dir} has no finished episode with a trajectory.`);
   const judge = asked?.judge ?? storedJudge(dir);
   const agreement = judge ? labellerAgreement(run, judge) : [];

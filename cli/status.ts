@@ -1,7 +1,8 @@
 import { importedNotice } from "../analysis/compare/display.ts";
 import { projectTotal } from "../experiments/forecast/projection.ts";
 import { isSettled } from "../experiments/journal/row.ts";
-import { openRun, type SummaryMemo } from "../experiments/results/open.ts";
+import { openRun } from "../experiments/results/open.ts";
+import type { SummaryMemo } from "../experiments/results/summary-cache.ts";
 import { failingText } from "../experiments/sweep/failing-arms.ts";
 import { statusOf } from "../experiments/sweep/status.ts";
 import { formatTable, plain, printJson } from "./output.ts";

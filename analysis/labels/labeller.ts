@@ -32,5 +32,6 @@ const PRECEDENCE: Label[] = ["Fix", "Write", "Verify", "Reproduce", "Localize", 
 
 /** The label of something that does several things: changing outranks running, and running outranks reading. */
 export function dominantLabel(labels: Label[]): Label {
+  if (labels.length === 1) return labels[0] as Label;
   return PRECEDENCE.find((label) => labels.includes(label)) ?? "Other";
 }

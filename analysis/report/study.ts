@@ -1,6 +1,7 @@
 import { sum } from "simple-statistics";
 import type { Run } from "../../experiments/journal/run.ts";
 import { identicalTrials } from "../../experiments/results/identical-trials.ts";
+import { partition } from "../../util/collections.ts";
 import { plural } from "../../util/text.ts";
 import { type Average, averagesOf } from "../compare/averages.ts";
 import { type CostBasis, costBasis } from "../compare/cost.ts";
@@ -18,15 +19,14 @@ import {
   stoppedEarly,
 } from "../compare/same-tasks.ts";
 import { type ConfigSummary, summarizeConfigs } from "../compare/summary.ts";
-import { partition } from "../compare/table.ts";
 import type { Judge } from "../labels/judge.ts";
 import type { Kind } from "../labels/labeller.ts";
-import type { EpisodeAnalysis } from "../trajectories/analysis.ts";
+import type { Compact, EpisodeAnalysis } from "../trajectories/analysis.ts";
 import { analysesByConfig } from "../trajectories/configs.ts";
 
 /** A config's figures, with the analyses of its trajectories. */
 export interface Entry extends ConfigSummary {
-  analyses: EpisodeAnalysis[];
+  analyses: Compact<EpisodeAnalysis>[];
 }
 
 /** Everything that a report is written from. */
@@ -47,7 +47,7 @@ export interface Study {
   judge?: Judge;
 }
 
-export function studyOf(run: Run, analyses: EpisodeAnalysis[], given: CompareOptions = {}): Study {
+export function studyOf(run: Run, analyses: Compact<EpisodeAnalysis>[], given: CompareOptions = {}): Study {
   const options = withGridMargin(given, run);
   const byConfig = analysesByConfig(analyses);
   const entries = summarizeConfigs(run, options).map((each) => ({

@@ -11,7 +11,7 @@ import { namesMetric } from "../compare/source.ts";
 import { toPngs } from "../figures/png.ts";
 import { toSvg } from "../figures/sheet.ts";
 import { storedJudge } from "../labels/judge.ts";
-import { analyzeRun } from "../trajectories/analyze.ts";
+import { analyzeRunCompactly } from "../trajectories/analyze.ts";
 import { type Block, type Section, slug } from "./blocks.ts";
 import { holdsReportFiles, writeReportFiles } from "./files.ts";
 import { findingsOf } from "./findings.ts";
@@ -120,7 +120,7 @@ export async function writeReport(
   const requested = requestedSection(run, request);
   const judge = storedJudge(run.dir);
   const study = {
-    ...studyOf(run, analyzeRun(run, judge), successOptions(request)),
+    ...studyOf(run, analyzeRunCompactly(run, judge), successOptions(request)),
     judge,
     restores: testRestores(run),
   };

@@ -25,3 +25,6 @@ export interface TrajectoryAnalysis {
 export interface EpisodeAnalysis extends TrajectoryAnalysis {
   row: Row;
 }
+
+/** Without `labels`, which follow from `units` and would take a third of the memory of a large run's report. */
+export type Compact<T extends TrajectoryAnalysis> = Omit<T, "labels">;

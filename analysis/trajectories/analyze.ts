@@ -6,29 +6,37 @@ import { journalOf } from "../../experiments/results/open.ts";
 import { trajectoriesOf } from "../../experiments/results/trajectory.ts";
 import type { ClosedJournal } from "../../experiments/sweep/schedule.ts";
 import { inputTokens } from "../../harness/models/messages.ts";
-import { dominantLabel, type Kind, type Labeller, type Subject } from "../labels/labeller.ts";
+import { dominantLabel, type Kind, type Labeller } from "../labels/labeller.ts";
 import { failureStageOf } from "../labels/localization.ts";
 import { rules } from "../labels/rules.ts";
 import { subjectOf } from "../labels/subjects.ts";
 import { activityOf } from "./activity.ts";
-import type { EpisodeAnalysis, TrajectoryAnalysis } from "./analysis.ts";
+import type { Compact, EpisodeAnalysis, TrajectoryAnalysis } from "./analysis.ts";
 import { type CohortAnalyses, cacheKey, compacted, saveAnalyses, savedAnalyses } from "./cache.ts";
 import { recallOf } from "./recall.ts";
 import { terminationOf } from "./stages.ts";
 
-function analyzeSubject(subject: Subject, resolved: boolean | null, labeller: Labeller): TrajectoryAnalysis {
-  const { kind, trajectory } = subject;
+export const withLabels = <T extends Compact<TrajectoryAnalysis>>(analysis: T) => ({
+  ...analysis,
+  labels: analysis.units.map(dominantLabel),
+});
+
+function analyzeCompactly(
+  trajectory: Trajectory,
+  kind: Kind,
+  resolved: boolean | null,
+  labeller: Labeller,
+): Compact<TrajectoryAnalysis> {
+  const subject = subjectOf(trajectory, kind);
   const judged = labeller.label(subject);
   const units = judged ?? rules.label(subject);
-  const labels = units.map(dominantLabel);
   const activity = activityOf(subject);
-  const edited = labels.includes(kind === "repair" ? "Fix" : "Write");
+  const edited = units.map(dominantLabel).includes(kind === "repair" ? "Fix" : "Write");
   const failure = kind === "repair" && resolved === false ? failureStageOf(trajectory, activity.editedFiles) : null;
   const sizes = trajectory.turns.flatMap(({ usage }) => (usage ? inputTokens(usage) : []));
   return {
     kind,
     labeller: judged ? labeller.name : rules.name,
-    labels,
     units,
     termination: resolved === null ? null : terminationOf(units.flat(), resolved, edited),
     failure: failure === "patch_or_verification" ? (labeller.refine?.(subject) ?? failure) : failure,
@@ -44,7 +52,7 @@ export function analyzeTrajectory(
   { kind, resolved = trajectory.grade?.resolved ?? null }: { kind: Kind; resolved?: Row["resolved"] },
   labeller: Labeller = rules,
 ): TrajectoryAnalysis {
-  return analyzeSubject(subjectOf(trajectory, kind), resolved, labeller);
+  return withLabels(analyzeCompactly(trajectory, kind, resolved, labeller));
 }
 
 /** By the rules, from the file beside the journal where that is current. Otherwise the file is written. */
@@ -56,7 +64,7 @@ function analyzeCohort(run: Run, rows: [Row, ...Row[]], kind: Kind, labeller: La
   const trajectories = run.trajectories(rows[0]);
   const entries = rows.map(({ config, resolved }) => {
     const trajectory = trajectories.get(config);
-    return [config, trajectory ? analyzeTrajectory(trajectory, { kind, resolved }, labeller) : null] as const;
+    return [config, trajectory ? analyzeCompactly(trajectory, kind, resolved, labeller) : null] as const;
   });
   const analyses = Object.fromEntries(entries);
   // The journal may have been graded again since the rows were read.
@@ -69,6 +77,10 @@ function analyzeCohort(run: Run, rows: [Row, ...Row[]], kind: Kind, labeller: La
 
 /** Every finished episode that has a trajectory. One that `labeller` has not seen whole gets the rules' labels. */
 export function analyzeRun(run: Run, labeller: Labeller = rules): EpisodeAnalysis[] {
+  return analyzeRunCompactly(run, labeller).map(withLabels);
+}
+
+export function analyzeRunCompactly(run: Run, labeller: Labeller = rules): Compact<EpisodeAnalysis>[] {
   const kindOf = taskKinds(run.manifest);
   return finishedCohorts(run).flatMap((rows) => {
     const analyses = analyzeCohort(run, rows, kindOf(rows[0]), labeller);
@@ -85,7 +97,10 @@ export function analyzeClosedJournal({ file, kind, records }: ClosedJournal): vo
     const key = cacheKey(file, kind);
     // Prices do not enter an analysis.
     const graded = [...trajectoriesOf(records, {})].filter(([, { grade }]) => grade);
-    const entries = graded.map(([config, trajectory]) => [config, analyzeTrajectory(trajectory, { kind })] as const);
+    const entries = graded.map(
+      ([config, trajectory]) =>
+        [config, analyzeCompactly(trajectory, kind, trajectory.grade?.resolved ?? null, rules)] as const,
+    );
     if (key && entries.length > 0) saveAnalyses(file, key, Object.fromEntries(entries));
   } catch {
     // This only saves time later, so it must not stop a sweep. The report meets the same error, and shows it.

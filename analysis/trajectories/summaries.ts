@@ -1,6 +1,6 @@
 import { max, mean, median, sum } from "simple-statistics";
-import type { Label } from "../labels/labeller.ts";
-import type { EpisodeAnalysis, TrajectoryAnalysis } from "./analysis.ts";
+import { dominantLabel, type Label } from "../labels/labeller.ts";
+import type { Compact, EpisodeAnalysis, TrajectoryAnalysis } from "./analysis.ts";
 import type { FailureStage, Termination } from "./stages.ts";
 
 // Each function takes any group of episodes, such as one config's. A figure that no episode gives is null.
@@ -19,13 +19,13 @@ function tally<K extends string>(keys: (K | null)[]): Partial<Record<K, number>>
 }
 
 /** `window` is the usable window in tokens, where the episodes have one. */
-export function summarizeMeasures(episodes: EpisodeAnalysis[], window?: number) {
-  const each = (value: (episode: EpisodeAnalysis) => number | null, statistic = mean) =>
+export function summarizeMeasures(episodes: Compact<EpisodeAnalysis>[], window?: number) {
+  const each = (value: (episode: Compact<EpisodeAnalysis>) => number | null, statistic = mean) =>
     over(episodes.map(value), statistic);
-  const total = (value: (episode: EpisodeAnalysis) => number) => sum(episodes.map(value));
+  const total = (value: (episode: Compact<EpisodeAnalysis>) => number) => sum(episodes.map(value));
   return {
     episodes: episodes.length,
-    medianTurns: each(({ labels }) => labels.length, median),
+    medianTurns: each(({ units }) => units.length, median),
     meanCalls: each(({ activity }) => activity.calls),
     inputTokensPerCall: ratio(
       total(({ context }) => context.tokens),
@@ -53,7 +53,7 @@ export function summarizeMeasures(episodes: EpisodeAnalysis[], window?: number) 
 }
 
 /** Over the episodes that were offered the recall tool. */
-export function summarizeRecall(episodes: TrajectoryAnalysis[]) {
+export function summarizeRecall(episodes: Compact<TrajectoryAnalysis>[]) {
   const offered = episodes.map(({ recall }) => recall).filter((recall) => recall.offered);
   const able = offered.filter(({ elided }) => elided > 0);
   const events = offered.flatMap((recall) => recall.events);
@@ -79,7 +79,7 @@ export function summarizeRecall(episodes: TrajectoryAnalysis[]) {
 }
 
 /** The share of turns (repair) or calls (terminal) that has each label. */
-export function labelShares(episodes: TrajectoryAnalysis[]): Partial<Record<Label, number>> {
+export function labelShares(episodes: Compact<TrajectoryAnalysis>[]): Partial<Record<Label, number>> {
   // Counted in place: the paper's study has five million turns.
   const counts = new Map<Label, number>();
   for (const { units } of episodes) {
@@ -90,22 +90,19 @@ export function labelShares(episodes: TrajectoryAnalysis[]): Partial<Record<Labe
 }
 
 /** For each turn, from 1, the share of all episodes with each label. They add up to the share still running. */
-export function labelProfile(episodes: TrajectoryAnalysis[]): { turn: number; label: Label; share: number }[] {
-  const byTurn: Label[][] = [];
-  for (const { labels } of episodes) {
-    for (const [index, label] of labels.entries()) {
-      byTurn[index] ??= [];
-      byTurn[index].push(label);
-    }
-  }
-  const tallies = byTurn.map(tally);
+export function labelProfile(episodes: Compact<TrajectoryAnalysis>[]): { turn: number; label: Label; share: number }[] {
+  const turns = episodes.reduce((most, { units }) => Math.max(most, units.length), 0);
+  const labelOf = (turn?: Label[]) => (turn ? dominantLabel(turn) : null);
+  const tallies = Array.from({ length: turns }, (_, index) =>
+    tally(episodes.map(({ units }) => labelOf(units[index]))),
+  );
   const seen = [...new Set(tallies.flatMap(Object.keys))] as Label[];
   return tallies.flatMap((counts, index) => {
     return seen.map((label) => ({ turn: index + 1, label, share: (counts[label] ?? 0) / episodes.length }));
   });
 }
 
-export function countStages(episodes: TrajectoryAnalysis[]) {
+export function countStages(episodes: Compact<TrajectoryAnalysis>[]) {
   return {
     termination: tally<Termination>(episodes.map(({ termination }) => termination)),
     failure: tally<FailureStage>(episodes.map(({ failure }) => failure)),

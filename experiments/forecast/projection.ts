@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { groupBy } from "../../util/collections.ts";
 import { journalPath, plannedCohorts } from "../journal/folder.ts";
 import type { Run, Spend } from "../journal/run.ts";
-import { type SummaryMemo, summaryOf } from "../results/open.ts";
 import { emptyLedger, priceLedger } from "../results/spend.ts";
+import { type SummaryMemo, summaryOf } from "../results/summary-cache.ts";
 
 /** A mean of fewer cohorts than this says too little. */
 const FEWEST_COHORTS = 3;

@@ -85,7 +85,7 @@ export function readJournal(file: string): JournalContents {
  * that is JSON and lacks a field is found by bisection, once `derive` has thrown.
  */
 export function deriveFromJournal<T>(file: string, derive: (records: JournalRecord[]) => T) {
-  const { records, damage } = readJournal(file);
+  const { records, damage, bytes } = readJournal(file);
   let [sound, unsound, cause] = [0, records.length + 1, damage];
   let value: T | undefined;
   for (let count = records.length; count > sound; count = (sound + unsound) >> 1) {
@@ -97,7 +97,7 @@ export function deriveFromJournal<T>(file: string, derive: (records: JournalReco
       [unsound, cause] = [count, damageAt(file, count, error.message)];
     }
   }
-  return { value: value ?? derive([]), damage: cause };
+  return { value: value ?? derive([]), damage: cause, bytesRead: bytes };
 }
 
 export class JournalDamaged extends Failure {

@@ -1,5 +1,6 @@
 import { existsSync, renameSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
+import { mapValues } from "../../util/collections.ts";
 import { UsageError } from "../../util/errors.ts";
 import { digest, isRecord, parseJson } from "../../util/json.ts";
 import { readText } from "../../util/text.ts";
@@ -21,8 +22,33 @@ export function replaceFile(file: string, text: string, options?: { flush: boole
   renameSync(`${file}.new`, file);
 }
 
+/** Covers all that decides which episodes a run has. */
+function episodesChecksum({ trials, configs, models, benchmarks }: Manifest): string {
+  return digest([
+    trials,
+    configs.map(({ id, benchmark, model }) => [id, benchmark, model]),
+    mapValues(models, ({ hash }) => hash),
+    mapValues(benchmarks, ({ tasks }) => tasks.map(({ name, hash }) => [name, hash])),
+  ]);
+}
+
 export function writeManifest(dir: string, manifest: Manifest): void {
-  replaceFile(manifestPath(dir), `${JSON.stringify(manifest, null, 1)}\n`, { flush: true });
+  const stored = { ...manifest, episodesChecksum: episodesChecksum(manifest) };
+  replaceFile(manifestPath(dir), `${JSON.stringify(stored, null, 1)}\n`, { flush: true });
+}
+
+const howToMend = (imported: unknown) =>
+  imported
+    ? "Restore it, or import the run again."
+    : "Restore it, or remove it and run the grid again: the journals hold every result.";
+
+/** For a run whose journals hold episodes that its manifest does not list. Only a change of grid may have left them out. */
+export function refuseEditedEpisodes(dir: string, manifest: Manifest): void {
+  if ([undefined, episodesChecksum(manifest)].includes(manifest.episodesChecksum)) return;
+  throw new UsageError(
+    `${manifestPath(dir)} is damaged: its configs, models, tasks or trials were changed, and it leaves out recorded episodes. ` +
+      `${howToMend(manifest.imported)} If you meant to leave them out, remove its episodesChecksum.`,
+  );
 }
 
 export function refuseNewerFormat(file: string, version: number): void {
@@ -41,10 +67,9 @@ export function readManifest(dir: string): Manifest {
   // Format 1 labelled an import's configs with bare values, such as "T4 128k off tools".
   if (data?.imported && data.version === 1) return { ...data, configs: withImportedLabels(data.configs, data.name) };
   if (data) return data;
-  const place = error.issues[0]?.path.join(".");
-  throw new UsageError(
-    `${file} is damaged${place ? ` at ${place}` : ""}. Remove it and run the grid again: the journals hold every result.`,
-  );
+  const [issue] = error.issues;
+  const cause = issue?.path.length ? ` at ${issue.path.join(".")} (${issue.message})` : ": it is not a JSON object";
+  throw new UsageError(`${file} is damaged${cause}. ${howToMend(isRecord(manifest) && manifest.imported)}`);
 }
 
 /** A changed task or model gives another id, so its episodes never meet the old ones. */

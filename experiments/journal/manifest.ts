@@ -10,6 +10,11 @@ const text = z.string();
 const stored = <T>() => z.custom<T>(isRecord);
 const axisValue = z.union([text, z.number()]);
 
+const usd = z.number().nonnegative();
+const rates = z.looseObject({ input: usd, output: usd, cached_input: usd.optional(), cache_write: usd.optional() });
+const tariff = rates.extend({ long_context: rates.extend({ above: z.number() }).optional() });
+const price: z.ZodType<Price> = tariff.extend({ earlier: z.array(tariff.extend({ until: text })).optional() });
+
 /** An arm with a model and a benchmark. */
 const config = z.object({
   /** A hash of `identity`. */
@@ -35,7 +40,7 @@ const modelEntry = z.object({
   api: text.optional(),
   /** No LLM is involved. */
   scripted: z.boolean(),
-  price: stored<Price>().optional(),
+  price: price.optional(),
   contextLimit: z.number().optional(),
   /** Set for a route: the keys of its models. */
   route: z.object({ fast: text, strong: text, decider: text }).optional(),
@@ -67,8 +72,7 @@ const start = z.object({
   sandboxes: z.array(text),
 });
 
-/** What a run folder was asked to hold: `run.json`. Its episodes are every config × task × trial. */
-export const manifestSchema = z.object({
+const fields = z.object({
   version: z.int(),
   name: text,
   /** Set where the episodes came from another tool, to that tool's format. */
@@ -80,10 +84,10 @@ export const manifestSchema = z.object({
   configs: z.array(config),
   models: z.record(text, modelEntry),
   /** Of models that have left the grid, whose calls still count as spent. */
-  formerPrices: z.record(text, stored<Price>().optional()).optional(),
+  formerPrices: z.record(text, price.optional()).optional(),
   benchmarks: z.record(text, benchmarkEntry),
   families: z.array(family),
-  trials: z.int(),
+  trials: z.int().positive(),
   /** Set where comparisons stop once they are settled. */
   stopEarly: z.boolean().optional(),
   /** A difference in success too small to matter, as a fraction. */
@@ -100,7 +104,42 @@ export const manifestSchema = z.object({
   gridFile: text.optional(),
   /** One entry each time the run was started or resumed. */
   starts: z.array(start),
+  /** Set as the file is written, so that an edit that loses episodes is noticed. */
+  episodesChecksum: text.optional(),
 });
+
+/** A name that is repeated, or that refers to nothing, would count episodes twice or not at all. */
+function checkNames({ axes, configs, models, benchmarks, families }: Manifest, context: z.RefinementCtx): void {
+  const refuse = (message: string, ...path: PropertyKey[]) => context.addIssue({ code: "custom", message, path });
+  const distinct = (names: string[], ...path: string[]) => {
+    const seen = new Set<string>();
+    for (const name of names) if (seen.size === seen.add(name).size) refuse(`${name} is there twice`, ...path);
+    return seen;
+  };
+  const ids = distinct(
+    configs.map(({ id }) => id),
+    "configs",
+  );
+  for (const [name, { tasks }] of Object.entries(benchmarks))
+    distinct(
+      tasks.map((task) => task.name),
+      "benchmarks",
+      name,
+      "tasks",
+    );
+  for (const [at, { model, benchmark, axes: values }] of configs.entries()) {
+    if (!Object.hasOwn(models, model)) refuse(`there is no model ${model}`, "configs", at);
+    if (!Object.hasOwn(benchmarks, benchmark)) refuse(`there is no benchmark ${benchmark}`, "configs", at);
+    for (const axis of axes) if (!Object.hasOwn(values, axis)) refuse(`it has no ${axis}`, "configs", at, "axes");
+  }
+  for (const [at, { benchmark, tests }] of families.entries()) {
+    if (!Object.hasOwn(benchmarks, benchmark)) refuse(`there is no benchmark ${benchmark}`, "families", at);
+    for (const id of tests.flatMap(Object.values)) if (!ids.has(id)) refuse(`there is no config ${id}`, "families", at);
+  }
+}
+
+/** What a run folder was asked to hold: `run.json`. Its episodes are every config × task × trial. */
+export const manifestSchema = fields.superRefine(checkNames);
 
 export type AxisValue = z.output<typeof axisValue>;
 export type Config = z.output<typeof config>;
@@ -108,4 +147,4 @@ export type ModelEntry = z.output<typeof modelEntry>;
 export type TaskEntry = z.output<typeof taskEntry>;
 export type BenchmarkEntry = z.output<typeof benchmarkEntry>;
 export type Family = z.output<typeof family>;
-export type Manifest = z.output<typeof manifestSchema>;
+export type Manifest = z.output<typeof fields>;

@@ -1,19 +1,23 @@
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { deriveFromJournal, JournalDamaged } from "../journal/file.ts";
-import { checkpointPath, cohortId, JOURNALS, journalPath, plannedCohorts, readManifest } from "../journal/folder.ts";
+import {
+  checkpointPath,
+  cohortId,
+  JOURNALS,
+  journalPath,
+  plannedCohorts,
+  readManifest,
+  refuseEditedEpisodes,
+} from "../journal/folder.ts";
 import type { Manifest } from "../journal/manifest.ts";
 import type { CohortKey, Episode, Run } from "../journal/run.ts";
 import { markSkipped } from "../stopping/early-stopping.ts";
 import { episodeOf } from "./episode.ts";
 import { addMetricColumns } from "./metrics.ts";
 import { Ledger, priceLedger } from "./spend.ts";
-import { savedSummary } from "./summary-cache.ts";
-import { type CohortSummary, summarize } from "./tally.ts";
+import { type SummaryMemo, summaryOf } from "./summary-cache.ts";
 import { trajectoriesOf } from "./trajectory.ts";
-
-/** Lets a caller that opens a run again and again read only the journals that grew. */
-export type SummaryMemo = Map<string, { bytes: number; summary: CohortSummary }>;
 
 export function journalFiles(dir: string): string[] {
   const root = join(dir, JOURNALS);
@@ -22,25 +26,13 @@ export function journalFiles(dir: string): string[] {
   return names.filter((name) => /(^|\/)[^./][^/]*\.jsonl$/.test(name)).map((name) => join(root, name));
 }
 
-export function summaryOf(file: string, memo?: SummaryMemo): CohortSummary {
-  const bytes = statSync(file).size;
-  const known = memo?.get(file);
-  let summary = known?.bytes === bytes ? known.summary : savedSummary(file, bytes);
-  if (!summary) {
-    const { value, damage } = deriveFromJournal(file, summarize);
-    summary = { ...value, damage };
-  }
-  memo?.set(file, { bytes, summary });
-  return summary;
-}
-
 /** The journal of one of a run's cohorts. It may not exist yet. */
 export function journalOf({ dir, manifest }: { dir: string; manifest: Manifest }, key: CohortKey): string {
   const task = manifest.benchmarks[key.benchmark]?.tasks.find(({ name }) => name === key.task);
   return journalPath(dir, key, cohortId(key, task ?? { hash: "" }, manifest));
 }
 
-/** Reads a run, finished or under way, and writes nothing. */
+/** Reads a run, finished or under way, and changes none of its results. */
 export function openRun(dir: string, memo?: SummaryMemo): Run {
   const manifest = readManifest(dir);
   const unread = new Set(journalFiles(dir));
@@ -51,11 +43,13 @@ export function openRun(dir: string, memo?: SummaryMemo): Run {
   const servedBy = new Map<string, Set<string>>();
   const images = new Map<string, Run["images"][number]>();
   const unenforced = new Set<string>();
+  let unlistedEpisodes = false;
   for (const { key, id, configs } of plannedCohorts(manifest)) {
     const file = journalPath(dir, key, id);
     const summary = unread.delete(file) ? summaryOf(file, memo) : undefined;
     for (const config of configs) episodes.push(episodeOf(key, config, manifest, summary));
     if (!summary) continue;
+    unlistedEpisodes ||= Object.keys(summary.episodes).some((arm) => !configs.some((config) => config.id === arm));
     for (const fork of summary.forks) forks.push({ cohort: key, ...fork });
     ledger.merge(summary);
     byModel.get(key.model)?.merge(summary);
@@ -65,6 +59,7 @@ export function openRun(dir: string, memo?: SummaryMemo): Run {
       servedBy.set(model, new Set([...(servedBy.get(model) ?? []), ...names]));
     }
   }
+  if (unlistedEpisodes || unread.size > 0) refuseEditedEpisodes(dir, manifest);
   // Cohorts that have left the grid were paid for too.
   for (const file of unread) ledger.merge(summaryOf(file, memo));
   markSkipped(

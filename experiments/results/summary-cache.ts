@@ -1,31 +1,38 @@
-import { existsSync, readFileSync } from "node:fs";
-import { isRecord, parseJson } from "../../util/json.ts";
-import type { JournalFile } from "../journal/file.ts";
-import { replaceFile } from "../journal/folder.ts";
+import { statSync } from "node:fs";
+import { deriveFromJournal, type JournalFile } from "../journal/file.ts";
+import { readCacheFile, writeCacheFile } from "./cache-file.ts";
 import { type CohortSummary, summarize } from "./tally.ts";
 
-// Beside each journal stand its figures, so that rows need not read gigabytes of text. They can always be made again.
+// Beside each journal stand its figures, so that rows need not read gigabytes of text.
 
 /** Raised with each change to `CohortSummary`, which can change while the journal's format does not. */
 const SUMMARY_VERSION = 6;
 
 const cachePath = (journal: string) => journal.replace(/jsonl$/, "summary.json");
+const cacheKey = (bytes: number) => `${SUMMARY_VERSION} ${bytes}`;
 
 /** Closes a journal, and saves its figures if anything was appended. */
 export async function closeJournal(journal: JournalFile, options?: { flush: boolean }): Promise<void> {
   await journal.close(options);
   const { records, bytes } = journal.contents;
   if (records.length === journal.records.length) return;
-  replaceFile(
-    cachePath(journal.file),
-    JSON.stringify({ version: SUMMARY_VERSION, bytes, summary: summarize(records) }),
-  );
+  writeCacheFile(cachePath(journal.file), cacheKey(bytes), summarize(records));
 }
 
-/** Undefined unless it was made when the journal had this length. */
-export function savedSummary(journal: string, bytes: number): CohortSummary | undefined {
-  const file = cachePath(journal);
-  const saved = existsSync(file) && parseJson(readFileSync(file, "utf8"));
-  const current = isRecord(saved) && saved.version === SUMMARY_VERSION && saved.bytes === bytes;
-  return current ? (saved.summary as unknown as CohortSummary) : undefined;
+/** Lets a caller that opens a run again and again read only the journals that grew. Nothing is then saved on disk. */
+export type SummaryMemo = Map<string, { bytes: number; summary: CohortSummary }>;
+
+/** The saved figures if they were made when the journal had its present length, or else new ones, which are kept. */
+export function summaryOf(file: string, memo?: SummaryMemo): CohortSummary {
+  const bytes = statSync(file).size;
+  const known = memo?.get(file);
+  let summary = known?.bytes === bytes ? known.summary : readCacheFile<CohortSummary>(cachePath(file), cacheKey(bytes));
+  if (!summary) {
+    const { value, damage, bytesRead } = deriveFromJournal(file, summarize);
+    summary = { ...value, damage };
+    // A damaged journal may be mended without a change in its length.
+    if (!memo && !damage && bytesRead === bytes) writeCacheFile(cachePath(file), cacheKey(bytes), value);
+  }
+  memo?.set(file, { bytes, summary });
+  return summary;
 }

@@ -1,9 +1,10 @@
-import { appendFileSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, cpSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { rules } from "../../analysis/labels/rules.ts";
 import { analyzeRun } from "../../analysis/trajectories/analyze.ts";
-import { rulesDigest } from "../../analysis/trajectories/cache.ts";
+import { cacheKey, rulesDigest } from "../../analysis/trajectories/cache.ts";
+import { readCacheFile, writeCacheFile } from "../../experiments/results/cache-file.ts";
 import { journalFiles, openRun } from "../../experiments/results/open.ts";
 import { packagePath } from "../../util/package.ts";
 import { ablate } from "../support/cli.ts";
@@ -44,7 +45,8 @@ test("a run saves its analyses, which stand in for its journals only while they 
   }
   const current = rulesDigest(build);
   appendFileSync(join(build, "analysis/labels/commands.js"), "READERS.lastIndex = 0;");
-  writeFileSync(saved, readFileSync(saved, "utf8").replace(current, rulesDigest(build)));
+  const key = ["repair", "terminal"].map((kind) => cacheKey(journal, kind)).find((each) => readCacheFile(saved, each));
+  writeCacheFile(saved, key.replace(current, rulesDigest(build)), readCacheFile(saved, key));
   expect([journalsRead(), journalsRead()]).toEqual([1, 0]);
 
   // A folder in its place stands for a run that cannot be written to.

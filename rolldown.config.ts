@@ -1,4 +1,18 @@
-import { defineConfig } from "rolldown";
+import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { defineConfig, type Plugin } from "rolldown";
+import subsetFont from "subset-font";
+import { COMMON_CHARACTERS, FONT_FILES, wholeFontPath } from "./analysis/figures/fonts.ts";
+
+const smallFonts: Plugin = {
+  name: "small-fonts",
+  async writeBundle() {
+    mkdirSync("dist/fonts", { recursive: true });
+    copyFileSync(wholeFontPath("../LICENSE"), "dist/fonts/LICENSE");
+    for (const file of FONT_FILES) {
+      writeFileSync(`dist/fonts/${file}`, await subsetFont(readFileSync(wholeFontPath(file)), COMMON_CHARACTERS));
+    }
+  },
+};
 
 // The program is bundled with its libraries, since Node takes longer to find and link their files than to run them.
 const program = defineConfig({
@@ -7,6 +21,7 @@ const program = defineConfig({
   transform: { target: "node20.19" },
   // These look for files of their own, or are large and seldom needed.
   external: [/^(jiti|@vscode\/ripgrep|bullmq|ioredis|@google\/genai|@anthropic-ai\/sdk)(\/|$)/],
+  plugins: [smallFonts],
   output: { dir: "dist/cli", cleanDir: true, comments: { jsdoc: false } },
   logLevel: "warn",
 });

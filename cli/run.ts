@@ -55,8 +55,8 @@ export async function run(file: string, { budget, maxWait, set, report, json, ..
     onNotice: display.say,
   }).finally(display.close);
 
-  collectGarbageSooner();
   const finished = openRun(options.out);
+  collectGarbageSooner(finished);
   const scored = progress.models.some((model) => model.scored > 0);
   const reporting = report && scored && !signal.aborted && (await import("../analysis/report/write.ts"));
   const written = reporting ? await reporting.writeReport(finished, { files: false }) : undefined;

@@ -1,9 +1,9 @@
+import { partition } from "../../util/collections.ts";
 import { type Comparison, comparePairs } from "./comparison.ts";
 import type { CompareOptions } from "./estimate.ts";
 import { type ConfigComparison, comparesArms, type FamilyResult, type PairsOf } from "./families.ts";
 import { levelName } from "./format.ts";
 import { poolPairs } from "./pairs.ts";
-import { partition } from "./table.ts";
 
 interface Pairing {
   pairsOf: PairsOf;

@@ -51,11 +51,18 @@ export function range(low: Figure, high: Figure, write: (value: Figure) => strin
   return typeof low === "number" ? `${write(low)} to ${write(high)}` : UNKNOWN;
 }
 
+/** By their number of decimals. Making one takes far longer than using it. */
+const dollarFormats: Intl.NumberFormat[] = [];
+
 /** Cents, or two significant digits where that takes more. */
 export function dollars(usd: Figure): string {
   if (typeof usd !== "number") return UNKNOWN;
   const digits = usd > 0 ? Math.min(8, Math.max(2, 1 - Math.floor(Math.log10(usd)))) : 2;
-  return `$${usd.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+  dollarFormats[digits] ??= new Intl.NumberFormat("en-US", {
+    minimumFractionDigits: digits,
+    maximumFractionDigits: digits,
+  });
+  return `$${dollarFormats[digits].format(usd)}`;
 }
 
 export function probability(p: Figure): string {

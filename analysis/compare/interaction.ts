@@ -1,6 +1,6 @@
+import { partition } from "../../util/collections.ts";
 import { type CompareOptions, type Estimate, estimate } from "./estimate.ts";
 import { knownPairs, type Pair, placeOf, type TaskPairs } from "./pairs.ts";
-import { partition } from "./table.ts";
 
 export interface EffectComparison extends Estimate {
   /** The two effects, on the tasks and trials that both have. `difference` is the first minus the second. */

@@ -1,4 +1,5 @@
 import type { AxisValue } from "../../experiments/journal/manifest.ts";
+import { partition } from "../../util/collections.ts";
 import { UsageError } from "../../util/errors.ts";
 import { axisText, suggest } from "../../util/text.ts";
 import { type Comparison, comparePairs } from "./comparison.ts";
@@ -6,9 +7,8 @@ import { type CompareOptions, correctFamily, type Estimate } from "./estimate.ts
 import { compareFamilies, comparesArms, type Results } from "./families.ts";
 import { compareEffects, type EffectComparison } from "./interaction.ts";
 import { byLevel, configLevels, type Levels, levelKey, pickLevels } from "./levels.ts";
-import { pairAll, poolPairs, type TaskPairs } from "./pairs.ts";
+import { pairUp, poolPairs, type TaskPairs } from "./pairs.ts";
 import type { Group, Source } from "./source.ts";
-import { partition } from "./table.ts";
 
 export interface Query {
   by: string;
@@ -140,7 +140,7 @@ export function compareSource(source: Source, query: Query, options: CompareOpti
       return { names, treatment: group.episodes, baseline: baseline.episodes };
     });
   });
-  const paired = pairAll(arms);
+  const paired = arms.map(({ treatment, baseline }) => pairUp(treatment, baseline));
   const simple = arms.map(({ names }, index): Contrast => ({ ...names, tasks: paired[index] ?? [] }));
   const kept = held.filter((column) => !across.includes(column));
   const contrasts = query.pool || across.length > 0 ? pooled(simple, kept, query.pool) : simple;

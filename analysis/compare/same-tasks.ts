@@ -1,7 +1,7 @@
 import type { Row } from "../../experiments/journal/row.ts";
+import { partition } from "../../util/collections.ts";
 import { countWhere } from "../stats/sums.ts";
 import { type ConfigSummary, extentOfRows, type SummaryOptions, summarizeRows } from "./summary.ts";
-import { partition } from "./table.ts";
 
 /** Configs of one benchmark that can stand side by side, because their figures are over the same tasks. */
 export interface SameTasks<T> {

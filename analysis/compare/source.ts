@@ -1,10 +1,10 @@
 import { columnName } from "../../experiments/exchange/table.ts";
+import { partition } from "../../util/collections.ts";
 import { UsageError } from "../../util/errors.ts";
 import { suggest } from "../../util/text.ts";
 import { isInterim, type Results } from "./families.ts";
 import { configLevels, type Levels } from "./levels.ts";
 import { type ComparedEpisode, episodesByConfig } from "./pairs.ts";
-import { partition } from "./table.ts";
 
 /** Episodes that agree in every column that a comparison names. */
 export interface Group {

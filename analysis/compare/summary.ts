@@ -1,8 +1,7 @@
-import { op } from "arquero";
 import { mean } from "simple-statistics";
 import type { Config } from "../../experiments/journal/manifest.ts";
 import type { Metrics, Row } from "../../experiments/journal/row.ts";
-import { groupBy } from "../../util/collections.ts";
+import { groupBy, partition } from "../../util/collections.ts";
 import { bootstrap, type Interval } from "../stats/bootstrap.ts";
 import { rateInterval } from "../stats/intervals.ts";
 import { passAll, passAt } from "../stats/passes.ts";
@@ -11,7 +10,6 @@ import { average, countWhere } from "../stats/sums.ts";
 import { type CostColumn, costColumn } from "./cost.ts";
 import type { CompareOptions } from "./estimate.ts";
 import type { Results } from "./families.ts";
-import { partition, tableOf } from "./table.ts";
 
 const AVERAGED = [
   "reward",
@@ -81,28 +79,31 @@ export interface SummaryOptions extends Pick<CompareOptions, "alpha" | "costs"> 
 
 const isScored = ({ status }: Row) => status === "scored";
 
-type TaskFigures = { task: string; trials: number; resolved: number } & Partial<Record<AveragedColumn, number>>;
+/** A task's scored episodes, their number, and how many of them resolved it. */
+type TaskFigures = { rows: Row[]; trials: number; resolved: number };
 
-/**
- * For each group of rows, each task's scored trials, successes and mean of each column. Tasks are in order of name, so
- * that no bootstrap depends on the order of rows.
- */
-function taskFigures(groups: Row[][], columns: readonly AveragedColumn[]): TaskFigures[][] {
-  const scored = groups.flatMap((rows, group) => rows.filter(isScored).map((row) => ({ row, group })));
-  const figures = groups.map((): TaskFigures[] => []);
-  if (scored.length === 0) return figures;
-  const read = ["task", ...columns].map((column) => [column, ({ row }: { row: Row }) => row[column]]);
-  const means = Object.fromEntries(columns.map((column) => [column, op.mean(column)]));
-  const byTask = tableOf(scored, {
-    group: ({ group }) => group,
-    resolved: ({ row }) => Number(row.resolved),
-    ...Object.fromEntries(read),
-  })
-    .groupby("group", "task")
-    .rollup({ trials: op.count(), resolved: op.sum("resolved"), ...means })
-    .orderby("task");
-  for (const task of byTask.objects() as (TaskFigures & { group: number })[]) figures[task.group]?.push(task);
-  return figures;
+/** In order of name, so that no bootstrap depends on the order of rows. */
+function taskFigures(scored: Row[]): TaskFigures[] {
+  return partition(scored, ({ task }) => task)
+    .sort(([a], [b]) => (a.task < b.task ? -1 : 1))
+    .map((rows) => ({ rows, trials: rows.length, resolved: countWhere(rows, ({ resolved }) => resolved === true) }));
+}
+
+/** A column's mean on each task that has it, and the number of episodes that have it. */
+function taskMeans(tasks: TaskFigures[], column: AveragedColumn): { values: number[]; episodes: number } {
+  const found = { values: [] as number[], episodes: 0 };
+  for (const { rows } of tasks) {
+    let total = 0;
+    let count = 0;
+    for (const { [column]: value } of rows) {
+      if (typeof value !== "number") continue;
+      total += value;
+      count += 1;
+    }
+    if (count > 0) found.values.push(total / count);
+    found.episodes += count;
+  }
+  return found;
 }
 
 /** The upper median of the number of scored trials for a task. */
@@ -130,20 +131,20 @@ export function extentOfRows(rows: Row[]): Extent | undefined {
   return rows.some(({ needed, status }) => !needed || status === "pending") ? "partial" : "finished";
 }
 
-function summaryOf(all: Row[], tasks: TaskFigures[], options: SummaryOptions): Summary {
+/** Any rows of one benchmark: a config's, or several configs' for their average. */
+export function summarizeRows(all: Row[], options: SummaryOptions = {}): Summary {
   const { costs = true, costColumn: priceBy = costColumn(all), extent = extentOfRows(all) } = options;
-  const alpha = nominalLevel(extent, tasks.length, options.alpha);
   const rows = all.filter(({ status }) => status !== "skipped");
   const scored = rows.filter(isScored);
-  const perTask = (column: AveragedColumn) =>
-    tasks.map((task) => task[column]).filter((each) => typeof each === "number");
+  const tasks = taskFigures(scored);
+  const alpha = nominalLevel(extent, tasks.length, options.alpha);
+  const columns = eachColumn((column) => taskMeans(tasks, column));
   const rates = successRates(tasks);
   const success = average(rates);
-  const means = eachColumn((column) => average(perTask(column)));
-  const [cost, taskCosts] = [means[priceBy], perTask(priceBy)];
+  const means = eachColumn((column) => average(columns[column].values));
+  const [cost, taskCosts] = [means[priceBy], columns[priceBy].values];
   const priced = scored.filter((row) => typeof row[priceBy] === "number");
-  const pricedSuccess =
-    priced.length === scored.length ? success : average(successRates(taskFigures([priced], []).flat()));
+  const pricedSuccess = priced.length === scored.length ? success : average(successRates(taskFigures(priced)));
   const resolved = countWhere(scored, (row) => row.resolved === true);
   const stopOf = ({ stop }: Row) => stop ?? "unknown";
   const stops = Object.fromEntries(Array.from(groupBy(scored, stopOf), ([stop, { length }]) => [stop, length]));
@@ -160,7 +161,7 @@ function summaryOf(all: Row[], tasks: TaskFigures[], options: SummaryOptions): S
     interval: success === null ? null : rateInterval(rates, alpha),
     bounds: { low: resolved / (rows.length || 1), high: 1 - (scored.length - resolved) / (rows.length || 1) },
     means,
-    known: eachColumn((column) => countWhere(scored, (row) => typeof row[column] === "number")),
+    known: eachColumn((column) => columns[column].episodes),
     cost,
     costInterval: costs && taskCosts.length > 1 ? bootstrap(taskCosts, { alpha }) : null,
     costPerResolved: pricedSuccess && cost !== null ? cost / pricedSuccess : null,
@@ -170,21 +171,14 @@ function summaryOf(all: Row[], tasks: TaskFigures[], options: SummaryOptions): S
   };
 }
 
-/** Any rows of one benchmark: a config's, or several configs' for their average. */
-export function summarizeRows(rows: Row[], options: SummaryOptions = {}): Summary {
-  return summaryOf(rows, taskFigures([rows], AVERAGED).flat(), options);
-}
-
 /** One for each config, in the manifest's order. `costs: false` skips the bootstrap of the cost. */
 export function summarizeConfigs({ manifest, episodes }: Results, options: SummaryOptions = {}): ConfigSummary[] {
   const all = episodes.map(({ row }) => row);
-  const byConfig = new Map(partition(all, ({ config }) => config).map((rows) => [rows[0].config, rows]));
-  const groups = manifest.configs.map(({ id }): Row[] => byConfig.get(id) ?? []);
-  const figures = taskFigures(groups, AVERAGED);
+  const byConfig = groupBy(all, ({ config }) => config);
   const settings = { costColumn: costColumn(all), ...options };
-  return manifest.configs.map((config, index) => {
-    const rows = groups[index] ?? [];
+  return manifest.configs.map((config) => {
+    const rows: Row[] = byConfig.get(config.id) ?? [];
     const scripted = manifest.models[config.model]?.scripted === true || rows.some((row) => row.scripted);
-    return { config, scripted, rows, ...summaryOf(rows, figures[index] ?? [], settings) };
+    return { config, scripted, rows, ...summarizeRows(rows, settings) };
   });
 }

@@ -1,7 +1,8 @@
-import { once } from "node:events";
 import { createRequire } from "node:module";
-import { Worker } from "node:worker_threads";
-import type { ResvgRenderOptions } from "@resvg/resvg-js";
+import { setImmediate } from "node:timers/promises";
+import { crc32, deflateSync } from "node:zlib";
+import type { RenderedImage } from "@resvg/resvg-js";
+import { fontsFor } from "./fonts.ts";
 
 // resvg is native code that most commands never need, so it is loaded on use.
 const require = createRequire(import.meta.url);
@@ -9,33 +10,61 @@ const require = createRequire(import.meta.url);
 /** A page-wide figure comes out above 300 dots an inch. */
 const ZOOM = 2.5;
 
-/** The font is bundled, so every machine draws the same. */
-function renderOptions(zoom: number): ResvgRenderOptions {
-  const fontFiles = ["DejaVuSans", "DejaVuSans-Bold"].map((name) =>
-    require.resolve(`dejavu-fonts-ttf/ttf/${name}.ttf`),
-  );
-  return { fitTo: { mode: "zoom", value: zoom }, font: { fontFiles, loadSystemFonts: false } };
+const SIGNATURE = Buffer.from("\x89PNG\r\n\x1a\n", "latin1");
+/** Eight bits each for red, green, blue and alpha, deflated, and not interlaced. */
+const PIXEL_FORMAT = Buffer.of(8, 6, 0, 0, 0);
+
+function uint32(value: number): Buffer {
+  const bytes = Buffer.alloc(4);
+  bytes.writeUInt32BE(value);
+  return bytes;
 }
 
-export function toPng(svg: string, zoom = ZOOM): Uint8Array {
+function chunk(type: string, ...data: Buffer[]): Buffer[] {
+  const body = Buffer.concat([Buffer.from(type), ...data]);
+  return [uint32(body.length - type.length), body, uint32(crc32(body))];
+}
+
+/** Flat colours need no filter. This takes a third of the time of resvg's own encoder, and its files are smaller. */
+function encode({ width, height, pixels }: RenderedImage, scratch: Buffer): Uint8Array {
+  const stride = 4 * width;
+  const size = height * (1 + stride);
+  const rows = size <= scratch.length ? scratch.subarray(0, size) : Buffer.allocUnsafe(size);
+  for (let y = 0; y < height; y++) {
+    // Each row begins with the number of its filter.
+    const start = rows.writeUInt8(0, y * (1 + stride));
+    pixels.copy(rows, start, y * stride, (y + 1) * stride);
+  }
+  return Buffer.concat([
+    SIGNATURE,
+    ...chunk("IHDR", uint32(width), uint32(height), PIXEL_FORMAT),
+    ...chunk("IDAT", deflateSync(rows, { level: 3 })),
+    ...chunk("IEND"),
+  ]);
+}
+
+function drawn(svg: string, zoom: number, scratch = Buffer.alloc(0)): Uint8Array {
   const { Resvg }: typeof import("@resvg/resvg-js") = require("@resvg/resvg-js");
-  return new Resvg(svg, renderOptions(zoom)).render().asPng();
+  const font = { fontFiles: fontsFor(svg), loadSystemFonts: false };
+  return encode(new Resvg(svg, { fitTo: { mode: "zoom", value: zoom }, background: "white", font }).render(), scratch);
 }
 
-const FIGURES_PER_THREAD = 3;
-const RENDER = `const { parentPort, workerData: { library, svgs, options } } = require("node:worker_threads");
-const { Resvg } = require(library);
-parentPort.postMessage(svgs.map((svg) => new Resvg(svg, options).render().asPng()));`;
+/** Draws an SVG on white. */
+export const toPng = (svg: string, zoom = ZOOM): Uint8Array => drawn(svg, zoom);
 
-/** As `toPng`, for many figures. resvg cannot be told to free an image's pixels, about 20 MB, but a thread's end does. */
+/** Holds a figure that fills a page. */
+const SCRATCH_BYTES = 30e6;
+
+/** As `toPng`, for many figures. */
 export async function toPngs(svgs: string[]): Promise<Uint8Array[]> {
+  const scratch = Buffer.allocUnsafe(SCRATCH_BYTES);
   const pngs: Uint8Array[] = [];
-  const setup = { library: require.resolve("@resvg/resvg-js"), options: renderOptions(ZOOM) };
-  for (let start = 0; start < svgs.length; start += FIGURES_PER_THREAD) {
-    const workerData = { ...setup, svgs: svgs.slice(start, start + FIGURES_PER_THREAD) };
-    const thread = new Worker(RENDER, { eval: true, workerData, execArgv: [] });
-    const [[rendered]] = await Promise.all([once(thread, "message"), once(thread, "exit")]);
-    pngs.push(...rendered);
+  for (const svg of svgs) {
+    pngs.push(drawn(svg, ZOOM, scratch));
+    // An image's pixels, about 20 MB, are freed in the turn of the event loop after it is collected.
+    // Left to itself, V8 would let several pile up, and then go through the whole heap.
+    globalThis.gc?.({ type: "minor" });
+    await setImmediate();
   }
   return pngs;
 }

@@ -1,11 +1,11 @@
 import { sum } from "simple-statistics";
 import type { Config } from "../../experiments/journal/manifest.ts";
+import { partition } from "../../util/collections.ts";
 import { axisText } from "../../util/text.ts";
 import { averageOf } from "../compare/averages.ts";
 import type { Comparison } from "../compare/comparison.ts";
 import { type ConfigComparison, comparesArms, type FamilyResult } from "../compare/families.ts";
 import { axisNames, baselineName, modelName } from "../compare/names.ts";
-import { partition } from "../compare/table.ts";
 import { type Study, sentences } from "./study.ts";
 
 /** One row of the first screen: a test, or the average of several. */

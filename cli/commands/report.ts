@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { ReportOptions } from "../../analysis/report/write.ts";
-import { collectGarbageSooner } from "../memory.ts";
+import { collectGarbageSooner, exposeGarbageCollector } from "../memory.ts";
 import { printJson } from "../output.ts";
 import { withTestOptions } from "../statistics-options.ts";
 
@@ -13,10 +13,11 @@ export default (program: Command) => {
     .option("--no-files", "skip the SVG, PNG, CSV, Markdown and LaTeX files")
     .option("--json", "print the paths as JSON");
   withTestOptions(command).action(async (dir: string, { json, ...options }: ReportOptions & { json?: boolean }) => {
-    collectGarbageSooner();
     const { openRun } = await import("../../experiments/results/open.ts");
     const run = openRun(dir);
     const { writeReport } = await import("../../analysis/report/write.ts");
+    collectGarbageSooner(run);
+    exposeGarbageCollector();
     const written = await writeReport(run, options);
     if (json) return printJson(written);
     console.log(written.path);

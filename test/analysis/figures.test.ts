@@ -1,6 +1,8 @@
 import { parseHTML } from "linkedom";
 import { expect, test } from "vitest";
+import { COMMON_CHARACTERS } from "../../analysis/figures/fonts.ts";
 import { lineThrough, marker } from "../../analysis/figures/marks.ts";
+import { toPng } from "../../analysis/figures/png.ts";
 import { toSvg } from "../../analysis/figures/sheet.ts";
 import { bars, profiles } from "../../analysis/figures/stacks.ts";
 
@@ -72,4 +74,14 @@ test("a profile stacks its labels, and its last turn is as wide as the others", 
   expect(corners).toContainEqual(near(x("3") + half, y("50")));
   expect(corners).toContainEqual(near(x("3") + half, y("0")));
   expect(corners).not.toContainEqual(near(x("3") + half, y("100")));
+});
+
+test("a PNG's text is the same in the small fonts as in the whole ones, which any rarer letter gets", () => {
+  const drawing = bars([{ panel: "", row: "office AV", value: 1, style: RED }], { label: "" });
+  const svg = toSvg(drawing, COMMON_CHARACTERS, COMMON_CHARACTERS);
+  const same = (one, other) => Buffer.from(toPng(one, 1)).equals(toPng(other, 1));
+  expect(same(svg, `${svg}<!-- α -->`)).toBe(true);
+  // Letters that a font lacks would all be drawn alike.
+  expect(same(toSvg(drawing, "α"), toSvg(drawing, "β"))).toBe(false);
+  expect(same(toSvg(drawing, "α"), toSvg(drawing, "α").replaceAll("α", "&#945;"))).toBe(true);
 });

@@ -1,10 +1,10 @@
 import { sum } from "simple-statistics";
 import type { Row } from "../../../experiments/journal/row.ts";
 import { DESCRIPTIVE_FLAGS, doubtsVerdict } from "../../../experiments/results/flags.ts";
+import { partition } from "../../../util/collections.ts";
 import { dollars, percent } from "../../compare/format.ts";
 import { stoppedEarly } from "../../compare/same-tasks.ts";
 import { summarizeRows } from "../../compare/summary.ts";
-import { partition } from "../../compare/table.ts";
 import { average, countWhere } from "../../stats/sums.ts";
 import {
   type Block,

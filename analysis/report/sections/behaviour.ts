@@ -1,9 +1,8 @@
 import { sum } from "simple-statistics";
 import { windowOf } from "../../../harness/config/arm.ts";
-import { groupBy } from "../../../util/collections.ts";
+import { groupBy, partition } from "../../../util/collections.ts";
 import { amount, capitalized, decimal } from "../../compare/format.ts";
 import { modelName } from "../../compare/names.ts";
-import { partition } from "../../compare/table.ts";
 import { bars, profiles } from "../../figures/stacks.ts";
 import { COLORS, LABEL_COLORS, type Style } from "../../figures/theme.ts";
 import { LABELS, type Label } from "../../labels/labeller.ts";

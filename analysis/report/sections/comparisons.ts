@@ -1,4 +1,5 @@
 import type { Config } from "../../../experiments/journal/manifest.ts";
+import { partition } from "../../../util/collections.ts";
 import { CORRECTIONS } from "../../../util/corrections.ts";
 import type { Average } from "../../compare/averages.ts";
 import { type Comparison, type RelativeChange, relativeChange } from "../../compare/comparison.ts";
@@ -8,7 +9,6 @@ import { type ConfigComparison, comparesArms, type FamilyResult } from "../../co
 import { capitalized, levelName, percent, points, probability, range, UNKNOWN, whole } from "../../compare/format.ts";
 import { axisNames, configNames, familyName, modelName } from "../../compare/names.ts";
 import { knownPairs, MECHANISMS } from "../../compare/pairs.ts";
-import { partition } from "../../compare/table.ts";
 import { forest } from "../../figures/forest.ts";
 import type { Interval } from "../../stats/bootstrap.ts";
 import {

@@ -1,7 +1,7 @@
+import { partition } from "../../../util/collections.ts";
 import { isRepresentative } from "../../compare/display.ts";
 import { axisNames, modelName } from "../../compare/names.ts";
 import type { AveragedColumn } from "../../compare/summary.ts";
-import { partition } from "../../compare/table.ts";
 import { percentTick } from "../../figures/axes.ts";
 import { type Point, type Quantity, windowLines } from "../../figures/lines.ts";
 import { COLORS, type Style, seriesStyle } from "../../figures/theme.ts";

@@ -1,13 +1,13 @@
 import { EARLY_SHARE } from "../../../experiments/stopping/evidence.ts";
 import { type Arm, DEFAULT_ARM } from "../../../harness/config/arm.ts";
 import type { Rates, Tariff } from "../../../harness/models/prices.ts";
+import { partition } from "../../../util/collections.ts";
 import { CORRECTIONS } from "../../../util/corrections.ts";
 import { isRecord } from "../../../util/json.ts";
 import { version } from "../../../util/package.ts";
 import { axisText, plural } from "../../../util/text.ts";
 import { decimal, percent, points, whole } from "../../compare/format.ts";
 import { familyName, modelName } from "../../compare/names.ts";
-import { partition } from "../../compare/table.ts";
 import { labellerAgreement } from "../../labels/agreement.ts";
 import { ENOUGH_TASKS, RESAMPLES } from "../../stats/bootstrap.ts";
 import type { Section } from "../blocks.ts";

@@ -46,7 +46,7 @@ function againstT1(study: Study, benchmark: string, entries: Entry[]): Block[] {
   );
   if (!family?.tests.some((test) => test.pairs > 0)) return [];
   const { difference, ci_low, ci_high } = averageOf(
-    study,
+    { ...study, options: { ...study.options, costs: false } },
     family.tests.filter(({ pairs }) => pairs > 0),
   );
   const title = `T2 against T1 on ${benchmark}`;

@@ -1,8 +1,8 @@
 import { sum } from "simple-statistics";
 import type { Row } from "../../../experiments/journal/row.ts";
+import { partition } from "../../../util/collections.ts";
 import { plural } from "../../../util/text.ts";
 import { percent, probability } from "../../compare/format.ts";
-import { partition } from "../../compare/table.ts";
 import { countWhere } from "../../stats/sums.ts";
 import { type Block, configColumns, counts, table, words } from "../blocks.ts";
 import type { Study } from "../study.ts";

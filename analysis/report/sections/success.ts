@@ -1,11 +1,11 @@
 import type { Cell } from "../../../experiments/exchange/table.ts";
+import { partition } from "../../../util/collections.ts";
 import { plural } from "../../../util/text.ts";
 import { isRepresentative } from "../../compare/display.ts";
 import { decimal, dollars, percent, UNKNOWN, whole } from "../../compare/format.ts";
 import { familyName } from "../../compare/names.ts";
 import { stoppedEarly } from "../../compare/same-tasks.ts";
 import { type AveragedColumn, usualTrials } from "../../compare/summary.ts";
-import { partition } from "../../compare/table.ts";
 import { forest } from "../../figures/forest.ts";
 import { COLORS } from "../../figures/theme.ts";
 import {

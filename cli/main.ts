@@ -37,6 +37,10 @@ const program = new Command("ablate")
 // --help lists the commands in this order.
 for (const add of [init, plan, check, run, status, results, compare, label, report, view]) add(program);
 for (const add of [tasks, grade, importCommand, exportCommand, solve, proxy, fit, worker]) add(program);
+// Loading the formats would slow every start, and only the help needs their names.
+if (process.argv.some((word) => ["help", "--help", "-h"].includes(word))) {
+  (await import("./format-help.ts")).addFormatHelp(program);
+}
 
 // A reader such as `head` may close the pipe early.
 process.stdout.on("error", (error) => {

@@ -15,3 +15,4 @@ export { openRun } from "./results/open.ts";
 export type { Progress } from "./sweep/progress.ts";
 export { type RunStatus, statusOf } from "./sweep/status.ts";
 export { runSweep, type SweepOptions } from "./sweep/sweep.ts";
+export type { ParsedEpisode } from "./trajectories/parsed.ts";

@@ -5,7 +5,7 @@ import { patchWrites, shellOperations } from "./commands.ts";
 import { countLines, type Operation } from "./operations.ts";
 import type { Workspace } from "./workspace.ts";
 
-// Our own tools, and their names in the agents that Harbor runs.
+// Our own tools, and their names in other agents whose trajectories are imported.
 const EDITORS = /^(str_replace_editor|str_replace_based_edit_tool|file_editor)$/;
 const READERS = /^(read|view|list|ls|glob|grep|search|find|web_?(fetch|search)|recall_event)(_|$)/i;
 const WRITERS = /^(write|create)(_file)?$/i;

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { analyzeTrajectory } from "../../analysis/trajectories/analyze.ts";
-import { readTrajectory } from "../../experiments/exchange/read/trajectory.ts";
+import { readTrajectory } from "../../experiments/trajectories/registry.ts";
 
 type Kind = "repair" | "terminal";
 

@@ -8,10 +8,7 @@ export default (program: Command) => {
     .command("export")
     .description("Write a run's episodes in another tool's format")
     .argument("<dir>", "the run folder")
-    .requiredOption(
-      "--format <format>",
-      "atif or mini for trajectories, or a benchmark format such as swebench, programbench or ./mine.ts",
-    )
+    .requiredOption("--format <format>", "a trajectory format, a benchmark format, or a file such as ./mine.ts")
     .option("--out <dir>", "a new folder (default: DIR/export/FORMAT)")
     .option("--json", "list the files as JSON")
     .action(async (dir: string, options) => {

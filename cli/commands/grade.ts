@@ -8,7 +8,7 @@ export default (program: Command) => {
     .description("Regrade a run without its agents, or grade any tool's patches or logs")
     .argument("[source]", "a run folder, or a predictions file")
     .option("--dataset <rows>", "the tasks: a JSON Lines, JSON or Parquet file, or a Hugging Face name")
-    .option("--format <format>", "the dataset's benchmark format, or a file such as ./mine.ts (default: swebench)")
+    .option("--format <format>", "the dataset's benchmark format, or a file such as ./mine.ts")
     .option("--grid <file>", "for a run: the grid that says where its tasks are now")
     .option("--logs <dir>", "judge each DIR/<instance>/test_output.txt, and run nothing")
     .option("--rerun", "for a run's patches: run the tests again, rather than read their logs")

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { RowFormat } from "../../experiments/exchange/write/rows.ts";
+import type { RowFormat } from "../../experiments/exchange/rows.ts";
 import { UsageError } from "../../util/errors.ts";
 import { printJson } from "../output.ts";
 
@@ -17,7 +17,7 @@ export default (program: Command) => {
         throw new UsageError("Arrow is binary. Send it to a file, as in: > results.arrow");
       }
       const { openRun } = await import("../../experiments/results/open.ts");
-      const { formatRows } = await import("../../experiments/exchange/write/rows.ts");
+      const { formatRows } = await import("../../experiments/exchange/rows.ts");
       const run = openRun(dir);
       if (json) printJson(run.episodes.map(({ row }) => row));
       else process.stdout.write(await formatRows(run, format));

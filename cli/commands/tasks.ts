@@ -4,7 +4,7 @@ import { duration, positiveInteger } from "../options.ts";
 export default (program: Command) => {
   program
     .command("tasks")
-    .description("Turn a git history into Harbor tasks: commits whose tests fail before and pass after")
+    .description("Turn a git history into tasks: commits whose tests fail before and pass after")
     .argument("<repo>", "the folder of a git clone")
     .requiredOption("--out <dir>", "where the tasks go; the same command resumes there")
     .requiredOption("--test <command>", "runs the tests; {tests} stands for the commit's test files")

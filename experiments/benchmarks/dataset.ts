@@ -39,8 +39,12 @@ export async function openDataset(flags: DatasetFlags, name: string = DEFAULT_DA
   };
 }
 
-/** What a task's name says of it, by the named format or else by any built-in one. */
-export async function taskRecognizer(name?: string): Promise<Required<BenchmarkFormat>["recognize"]> {
-  const formats = name ? [(await loadFormat(name, ".")).format] : Object.values(BUILT_IN_FORMATS);
-  return (task) => formats.map((format) => format.recognize?.(task)).find(Boolean);
+/** The formats that an import uses: the named one alone recognizes tasks, and any one may read results. */
+export async function importFormats(name?: string) {
+  const builtIn: Pick<BenchmarkFormat, "recognize" | "results">[] = Object.values(BUILT_IN_FORMATS);
+  const named = name ? [(await loadFormat(name, ".")).format] : undefined;
+  return {
+    formats: [...new Set([...(named ?? []), ...builtIn])],
+    recognize: (task: string) => (named ?? builtIn).map((format) => format.recognize?.(task)).find(Boolean),
+  };
 }

@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import type { Grade } from "../../harness/effects.ts";
 import type { Environment, EnvironmentSpec, Sandbox, SandboxProvider } from "../../harness/sandbox/sandbox.ts";
+import type { ParsedEpisode } from "../trajectories/parsed.ts";
 import type { LoadedTasks, TaskBase } from "./task.ts";
 
 // The interface of a benchmark format, for the built-in ones and for users' files alike.
@@ -117,6 +118,28 @@ export interface DatasetFlags {
   network?: "public" | "none";
 }
 
+/** An `ablate import` that is under way. */
+export interface ImportScan {
+  /** Those that were found so far, by any reader. A reader adds its own. */
+  readonly episodes: ParsedEpisode[];
+  /** False where the path was reached before, by a link or by another argument. */
+  visit(path: string): boolean;
+  /** Tells the user what was left out or assumed, as "2 NOUNs WHAT: a, b". It says nothing if there are no items. */
+  note(items: string[], noun: string, what: string): void;
+}
+
+/** Reads what a benchmark's own runner or grader wrote. */
+export interface ResultsReader {
+  /** Gets each JSON file. Returns whether it was one of this format's. */
+  readJson(file: string, data: unknown): boolean;
+  /** Gets each folder before its files. Returns true if nothing more in it should be read. */
+  readFolder?(folder: string): boolean;
+  /** The folder to read in place of a file that the user named. */
+  folderOf?(file: string): string | undefined;
+  /** Is called after the last file, when grades can be matched with trajectories. */
+  finish?(): void;
+}
+
 export interface BenchmarkFormat<T extends TaskDefinition = TaskDefinition, Options = unknown> {
   /** Checks the benchmark's `options`. A format without it takes none. */
   options?: z.ZodType<Options>;
@@ -138,6 +161,8 @@ export interface BenchmarkFormat<T extends TaskDefinition = TaskDefinition, Opti
   referencePatches?(path: string): Promise<Map<string, string | undefined>>;
   /** For `ablate import`: the benchmark and kind of a task, where its name shows that it is one of this format's. */
   recognize?(task: string): { benchmark: string; kind: TaskBase["kind"] } | undefined;
+  /** For `ablate import`: what the benchmark's own tools write, by its name in messages, and its reader. */
+  results?: { title: string; open(scan: ImportScan): ResultsReader | Promise<ResultsReader> };
   /** For `ablate export`: the files that the benchmark's own tools take. Their paths are relative. */
   exportFiles?(episodes: Iterable<GradedEpisode>): Iterable<ExportedFile>;
 }

@@ -8,3 +8,5 @@ export const BUILT_IN_FORMATS = { harbor, swebench, programbench, bundled };
 export const DEFAULT_DATASET_FORMAT: keyof typeof BUILT_IN_FORMATS = "swebench";
 /** The format in which tasks are made from a git history. */
 export const HISTORY_FORMAT: keyof typeof BUILT_IN_FORMATS = "harbor";
+/** The package's own tasks, which need no path. */
+export const EXAMPLE_FORMAT: keyof typeof BUILT_IN_FORMATS = "bundled";

@@ -3,15 +3,13 @@ import { dirname, join, relative, sep } from "node:path";
 import { UsageError } from "../../util/errors.ts";
 import { digest } from "../../util/json.ts";
 import type { BenchmarkFormat, ExportedFile, GradedEpisode } from "../benchmarks/format.ts";
-import { BUILT_IN_FORMATS } from "../benchmarks/registry.ts";
 import { builtInFormat } from "../benchmarks/settings.ts";
 import type { Run } from "../journal/run.ts";
 import { recordedCohorts } from "../results/cohorts.ts";
-import { metadataOf } from "./episode-metadata.ts";
-import { atifDocument } from "./write/atif.ts";
-import { miniDocument } from "./write/mini.ts";
-
-const TRAJECTORY_FORMATS = ["atif", "mini"];
+import { metadataOf } from "../trajectories/episode-metadata.ts";
+import type { TrajectoryFormat } from "../trajectories/format.ts";
+import { TRAJECTORY_FORMATS } from "../trajectories/registry.ts";
+import { benchmarkFormatNames, writableTrajectoryFormats } from "./format-names.ts";
 
 /** A task keeps its name, by which other tools know it, unless that is unsafe in a path. */
 const fileName = (task: string) => (/^\w[\w.+-]{0,150}$/.test(task) ? task : `task-${digest(task)}`);
@@ -35,26 +33,21 @@ function* gradedEpisodes(run: Run): Generator<GradedEpisode> {
   }
 }
 
-function* trajectoryFiles(run: Run, format: string): Generator<ExportedFile> {
+function* trajectoryFiles(run: Run, writer: Required<TrajectoryFormat>["writer"]): Generator<ExportedFile> {
   const stoppedEarly = run.episodes.some(({ row }) => row.status === "skipped") || undefined;
   for (const { kind, row, trajectory, names } of episodesOf(run)) {
     const metadata = { ...metadataOf(row, kind, run.manifest, trajectory), stoppedEarly };
-    const [suffix, document] =
-      format === "atif"
-        ? ["trajectory", atifDocument(trajectory, metadata, digest([row.config, row.task, row.trial]))]
-        : ["traj", miniDocument(trajectory, metadata)];
-    yield [join(names.folder, `${names.task}.${suffix}.json`), `${JSON.stringify(document, null, 1)}\n`];
+    const document = writer.document(trajectory, metadata, digest([row.config, row.task, row.trial]));
+    yield [join(names.folder, names.task + writer.suffix), `${JSON.stringify(document, null, 1)}\n`];
   }
 }
 
 function filesOf(run: Run, format: string | BenchmarkFormat): { files: Iterable<ExportedFile>; content: string } {
-  if (typeof format === "string" && TRAJECTORY_FORMATS.includes(format)) {
-    return { files: trajectoryFiles(run, format), content: "a trajectory" };
-  }
+  const writer = typeof format === "string" && TRAJECTORY_FORMATS.get(format)?.writer;
+  if (writer) return { files: trajectoryFiles(run, writer), content: "a trajectory" };
   const files = (typeof format === "string" ? builtInFormat(format) : format)?.exportFiles?.(gradedEpisodes(run));
   if (files) return { files, content: "a patch or submission that this format exports" };
-  const builtIn = Object.keys(BUILT_IN_FORMATS).filter((name) => builtInFormat(name)?.exportFiles);
-  const names = [...TRAJECTORY_FORMATS, ...builtIn].join(", ");
+  const names = [...writableTrajectoryFormats(), ...benchmarkFormatNames("exportFiles")].join(", ");
   throw new UsageError(`--format: expected ${names}, or a file such as ./mine.ts whose format has exportFiles.`);
 }
 

@@ -2,8 +2,7 @@ import { basename, sep } from "node:path";
 import { groupBy } from "../../util/collections.ts";
 import { digest } from "../../util/json.ts";
 import { plural } from "../../util/text.ts";
-import type { ImportedEpisode } from "./imported-run.ts";
-import type { ParsedEpisode } from "./read/parsed.ts";
+import type { ImportedEpisode, ParsedEpisode } from "../trajectories/parsed.ts";
 
 // Which imported episodes form one config, and which trial each of them is.
 

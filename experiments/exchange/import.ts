@@ -2,10 +2,11 @@ import { basename, resolve } from "node:path";
 import { groupBy } from "../../util/collections.ts";
 import { UsageError } from "../../util/errors.ts";
 import { axisText, plural, suggest } from "../../util/text.ts";
-import { openDataset, taskRecognizer } from "../benchmarks/dataset.ts";
+import { importFormats, openDataset } from "../benchmarks/dataset.ts";
 import type { BenchmarkFormat } from "../benchmarks/format.ts";
 import { SETUP_FAILED } from "../benchmarks/setup-failure.ts";
 import type { Config, Family, TaskEntry } from "../journal/manifest.ts";
+import type { ParsedEpisode } from "../trajectories/parsed.ts";
 import { flagChangedTasks, refuseStoppedRuns, separateLimits } from "./conditions.ts";
 import {
   configKey,
@@ -16,9 +17,8 @@ import {
   unifyModelNames,
 } from "./grouping.ts";
 import { writeImportedRun } from "./imported-run.ts";
-import type { ParsedEpisode } from "./read/parsed.ts";
-import { readPaths } from "./read/paths.ts";
-import { axisValue } from "./read/results-table.ts";
+import { readPaths } from "./paths.ts";
+import { axisValue } from "./results-table.ts";
 import { columnName } from "./table.ts";
 import { chooseReward, failWhereVerifierWorks } from "./verdicts.ts";
 
@@ -37,7 +37,7 @@ export interface ImportOptions {
   compare?: string[];
   /** Several runs of one agent and model are trials of one config. */
   asTrials?: boolean;
-  /** Which of a Harbor trial's rewards counts. */
+  /** Which of an episode's named rewards counts. */
   reward?: string;
   /** Scores errors as unresolved unless they have a full reward, as most leaderboards do. */
   errorsAsFailures?: boolean;
@@ -156,8 +156,8 @@ export async function importRun(paths: string[], out: string, options: ImportOpt
   const { compare = [], axes = [], dataset, format } = options;
   const notes: string[] = [];
   const compared = compare.map((setting) => setting.split("=")[0] ?? "");
-  const recognize = await taskRecognizer(format);
-  const parsed = readPaths(paths, [...axes, ...compared], notes);
+  const { formats, recognize } = await importFormats(format);
+  const parsed = await readPaths(paths, formats, [...axes, ...compared], notes);
   chooseReward(parsed, options.reward, notes);
   failWhereVerifierWorks(parsed, notes);
   const named = parsed.map((episode) => withNames(episode, options, recognize));

@@ -4,25 +4,11 @@ import { digest } from "../../util/json.ts";
 import { openJournal } from "../journal/file.ts";
 import { plannedCohorts, writeManifest } from "../journal/folder.ts";
 import { withImportedLabels } from "../journal/imported-labels.ts";
-import {
-  type AxisValue,
-  type Config,
-  type Family,
-  FORMAT_VERSION,
-  type Manifest,
-  type TaskEntry,
-} from "../journal/manifest.ts";
-import type { ImportedRecord } from "../journal/records.ts";
+import { type Config, type Family, FORMAT_VERSION, type Manifest, type TaskEntry } from "../journal/manifest.ts";
 import type { CohortKey } from "../journal/run.ts";
 import { cohortName } from "../results/cohorts.ts";
 import { closeJournal } from "../results/summary-cache.ts";
-
-export interface ImportedEpisode extends CohortKey, Omit<ImportedRecord, "type" | "arms"> {
-  kind: TaskEntry["kind"];
-  axes: Record<string, AxisValue>;
-  /** No LLM was involved. */
-  scripted?: boolean;
-}
+import type { ImportedEpisode } from "../trajectories/parsed.ts";
 
 export interface ImportedRun {
   name: string;

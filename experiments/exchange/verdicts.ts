@@ -1,6 +1,6 @@
 import { UsageError } from "../../util/errors.ts";
 import { plural, suggest } from "../../util/text.ts";
-import type { ParsedEpisode } from "./read/parsed.ts";
+import type { ParsedEpisode } from "../trajectories/parsed.ts";
 
 // Verdicts that one episode's files do not settle.
 
@@ -17,7 +17,7 @@ export function chooseReward(episodes: ParsedEpisode[], name: string | undefined
     );
     return;
   }
-  if (rewarded.length === 0) throw new UsageError("--reward: no Harbor trial has a reward.");
+  if (rewarded.length === 0) throw new UsageError("--reward: no episode has named rewards.");
   for (const episode of rewarded) {
     const names = namesOf(episode);
     const reward = names.includes(name) ? episode.rewards?.[name] : undefined;

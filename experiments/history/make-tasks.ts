@@ -119,7 +119,7 @@ async function tryCommits(commits: Commit[], log: CommitLog, options: HistoryOpt
   return commits.flatMap((commit) => records.get(commit) ?? []);
 }
 
-/** Turns a git history into Harbor tasks in `out`, and goes on from where an earlier call stopped. */
+/** Turns a git history into tasks in `out`, and goes on from where an earlier call stopped. */
 export async function makeTasks(options: HistoryOptions): Promise<HistoryReport> {
   const { test, image, setup, timeout, out, writer } = options;
   const settings = { test, image, setup, timeout };

@@ -102,7 +102,7 @@ if [ ! -f "$work" ]; then
   echo "The agent's files could not be collected."
   exit 1
 fi
-# Harbor itself runs no health check in a verifier's sandbox.
+# The format's own runner runs no health check in a verifier's sandbox.
 (${UNPACK}
 ) || exit
 scratch=$(mktemp -d) && mkdir "$scratch/work" || exit

@@ -29,7 +29,7 @@ export interface Instruction {
 const compress = promisify(gzip);
 const nameList = (paths: string[]) => Buffer.from(paths.map((path) => `${path}\0`).join(""), "latin1");
 
-/** The Harbor task of one commit. */
+/** The task of one commit, as `HISTORY_FORMAT` lays it out. */
 export class TaskFolder {
   readonly path: string;
   readonly #candidate: Candidate;
@@ -110,7 +110,7 @@ export class TaskFolder {
         workdir: WORKDIR,
         network_mode: "no-network",
         build_timeout_sec: SETUP_SECONDS,
-        // The health check is the one command that Harbor runs in a new sandbox, so no image need be built for it.
+        // The health check is the one command that the format runs in a new sandbox, so no image need be built for it.
         ...(!isBuilt && { healthcheck: { command: UNPACK, timeout_sec: SETUP_SECONDS, retries: 1 } }),
       },
     };

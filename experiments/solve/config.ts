@@ -5,6 +5,7 @@ import { checkSettings } from "../../harness/config/yaml.ts";
 import { modelsSchema } from "../../harness/models/settings.ts";
 import { UsageError } from "../../util/errors.ts";
 import { suggest } from "../../util/text.ts";
+import { EXAMPLE_FORMAT } from "../benchmarks/registry.ts";
 import { mergeLayers } from "../grid/axes.ts";
 import { expandGrid, type Grid, loadGrid } from "../grid/load.ts";
 import { type GridSettings, gridSchema, isOptionKey, layerSchema } from "../grid/schema.ts";
@@ -59,8 +60,12 @@ function settingsWith(name: string, choice: Choice, grid: Grid | undefined, over
   const models = { [name]: { ...(usualKey && { api_key_env: usualKey }), ...model } };
   const place = (path: KeyPath) => flagOf(path[2]);
   if (!grid)
-    return checkSettings({ models, benchmarks: { bundled: { format: "bundled" } } }, gridSchema, overrides, place)
-      .value;
+    return checkSettings(
+      { models, benchmarks: { [EXAMPLE_FORMAT]: { format: EXAMPLE_FORMAT } } },
+      gridSchema,
+      overrides,
+      place,
+    ).value;
   const checked = checkSettings({ models }, z.object({ models: modelsSchema }), [], place).value;
   return { ...grid.settings, models: { ...grid.settings.models, ...checked.models } };
 }

@@ -9,7 +9,7 @@ import { openSource } from "../../analysis/compare/open.ts";
 import { pairUp } from "../../analysis/compare/pairs.ts";
 import { summarizeConfigs } from "../../analysis/compare/summary.ts";
 import { writeImportedRun } from "../../experiments/exchange/imported-run.ts";
-import { formatRows } from "../../experiments/exchange/write/rows.ts";
+import { formatRows } from "../../experiments/exchange/rows.ts";
 import { ablate } from "../support/cli.ts";
 import { scratch } from "../support/files.ts";
 import { describeNeeding, variable } from "../support/needs.ts";

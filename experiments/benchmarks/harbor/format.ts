@@ -16,6 +16,7 @@ export const harbor = defineFormat<HarborTask, z.output<typeof options>>({
   checkPath: (path) => (path ? undefined : "give the folder that holds the tasks"),
   load: async (source) => (await import("./load.ts")).loadHarbor(source),
   open: async (task, context) => (await import("./grader.ts")).harborGrader(task, context),
+  results: { title: "Harbor jobs", open: async (scan) => (await import("./trials.ts")).trialsReader(scan) },
 });
 
 /** The package's own tasks. */
@@ -23,4 +24,5 @@ export const bundled: typeof harbor = {
   ...harbor,
   checkPath: (path) => path && "the bundled tasks take no path. For your own, use format: harbor",
   defaultPath: () => packagePath("tasks"),
+  results: undefined,
 };

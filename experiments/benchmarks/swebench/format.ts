@@ -27,6 +27,7 @@ export const swebench = defineFormat<SweBenchTask, z.output<typeof options>>({
   open: async (task, context) => (await import("./grader.ts")).sweBenchGrader(task, context),
   logJudges: async ({ path }) => (await import("./evaluate.ts")).logJudges(path),
   readPredictions,
+  results: { title: "SWE-bench reports", open: async (scan) => (await import("./reports.ts")).reportsReader(scan) },
   exportFiles: predictionFiles,
   fromFlags({ dataset, image, network }) {
     const isName = !existsSync(dataset) && DATASET_NAME.test(dataset) && !/\.(jsonl?|parquet)$/i.test(dataset);

@@ -2,6 +2,7 @@ import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { packagePath } from "../../../util/package.ts";
+import { importPaths } from "../../exchange/support.ts";
 import { localQueue, needsRedis, oneArm } from "../../queue/support.ts";
 import { ablate } from "../../support/cli.ts";
 import { scratch, writeFiles } from "../../support/files.ts";
@@ -88,6 +89,28 @@ describe("a format in a user's file", () => {
     const graded = await cli("grade", "run/export/mine/all.json", "--dataset", "data", "--sandbox", "local", "--json");
     expect(JSON.parse(graded.stdout)).toMatchObject({ right: { resolved: true }, wrong: { resolved: false } });
   }, 120_000);
+
+  test("reads its own tools' results in an import", async () => {
+    const source = `export default {
+      load: () => [],
+      open: () => ({}),
+      results: { title: "marks", open: (scan) => ({
+        readJson: (file, { exercise, passed }) => exercise !== undefined && scan.episodes.push({
+          file, format: "marks", source: "exam", task: exercise, status: "scored", resolved: passed,
+          stop: null, axes: {}, metrics: {},
+        }) > 0,
+      }) },
+    };`;
+    const mark = (exercise, passed?) => JSON.stringify({ exercise, passed });
+    const dir = scratch({ "mine.ts": source, "marks/1.json": mark("a", true), "marks/2.json": mark("b", false) });
+    const read = () => importPaths([join(dir, "marks")], { format: join(dir, "mine.ts") });
+    expect((await read()).rows).toMatchObject([
+      { task: "a", resolved: true },
+      { task: "b", resolved: false },
+    ]);
+    writeFiles(dir, { "marks/3.json": mark("c") });
+    await expect(read()).rejects.toThrow("3.json: not a valid episode. resolved");
+  });
 
   test("gives each task a hash that follows the source and the task's files, and not their place", async () => {
     const [dir, copy] = [scratch(FILES), scratch()];

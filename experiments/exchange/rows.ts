@@ -1,5 +1,5 @@
-import type { Run } from "../../journal/run.ts";
-import { type Cell, writeCsv } from "../table.ts";
+import type { Run } from "../journal/run.ts";
+import { type Cell, writeCsv } from "./table.ts";
 
 export type RowFormat = "jsonl" | "csv" | "arrow";
 

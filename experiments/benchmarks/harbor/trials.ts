@@ -1,12 +1,23 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { cutText } from "../../../harness/actions/cut.ts";
-import { overallReward } from "../../benchmarks/harbor/reward.ts";
-import { SETUP_FAILED, setupFailure } from "../../benchmarks/setup-failure.ts";
-import { EXCEPTION_STOPS, stepLimitOf, stopFromTurns } from "./harbor-stop.ts";
-import { MAX_MEGABYTES, metricsOf, type ParsedEpisode, quantity, readJson, validate } from "./parsed.ts";
-import { readTrajectory } from "./trajectory.ts";
+import { UsageError } from "../../../util/errors.ts";
+import { isRecord } from "../../../util/json.ts";
+import {
+  MAX_MEGABYTES,
+  metricsOf,
+  type ParsedEpisode,
+  quantity,
+  readJson,
+  tryReadJson,
+  validate,
+} from "../../trajectories/parsed.ts";
+import { readTrajectory } from "../../trajectories/registry.ts";
+import type { ImportScan, ResultsReader } from "../format.ts";
+import { SETUP_FAILED, setupFailure } from "../setup-failure.ts";
+import { overallReward } from "./reward.ts";
+import { EXCEPTION_STOPS, stepLimitOf, stopFromTurns } from "./stop-reason.ts";
 
 const MAX_LOG_CHARACTERS = 50_000;
 
@@ -108,7 +119,7 @@ function limitsOf({ config }: Trial): string {
 }
 
 /** One trial, from its `result.json`. */
-export function readTrial(file: string, data: unknown): ParsedEpisode {
+function readTrial(file: string, data: unknown): ParsedEpisode {
   const trial = validate(schema, data, file, "Harbor trial result");
   const { name: agent, model_info: model } = trial.agent_info;
   const folder = dirname(file);
@@ -149,5 +160,32 @@ export function readTrial(file: string, data: unknown): ParsedEpisode {
     log: cutText(log, MAX_LOG_CHARACTERS),
     metrics: metricsOfTrial(trial, recorded),
     trajectory: recorded?.trajectory,
+  };
+}
+
+const hasKey = (data: unknown, key: string) => isRecord(data) && key in data;
+const fileHasKey = (file: string, key: string) => existsSync(file) && hasKey(tryReadJson(file), key);
+
+export function trialsReader(scan: ImportScan): ResultsReader {
+  const unfinished: string[] = [];
+  const addTrial = (file: string, data: unknown) => {
+    const isTrial = hasKey(data, "task_name");
+    if (isTrial) scan.episodes.push(readTrial(file, data));
+    return isTrial;
+  };
+  return {
+    readJson: addTrial,
+    readFolder(folder) {
+      const result = join(folder, "result.json");
+      if (!fileHasKey(result, "task_name") && !fileHasKey(join(folder, "config.json"), "trial_name")) return false;
+      if (!existsSync(result)) unfinished.push(folder);
+      else if (scan.visit(result) && !addTrial(result, readJson(result)))
+        throw new UsageError(`${result}: not a valid Harbor trial result. It has no task_name.`);
+      // The rest of a trial's folder is the agent's and the verifier's, and may hold anything.
+      return true;
+    },
+    folderOf: (file) =>
+      basename(file) === "result.json" && existsSync(join(dirname(file), "config.json")) ? dirname(file) : undefined,
+    finish: () => scan.note(unfinished, "Harbor trial", "with no result.json left out"),
   };
 }

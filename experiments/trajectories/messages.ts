@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Trajectory, Turn } from "../../journal/run.ts";
+import type { Trajectory, Turn } from "../journal/run.ts";
 import { addFeedback, content, quantity, usageOf } from "./parsed.ts";
 
 const cachedTokens = z.object({ cached_tokens: quantity }).nullish();

@@ -1,11 +1,11 @@
 import { basename } from "node:path";
-import { armSchema } from "../../../harness/config/arm.ts";
-import { UsageError } from "../../../util/errors.ts";
-import { UNNAMED_MODEL } from "../../journal/imported-labels.ts";
-import type { AxisValue } from "../../journal/manifest.ts";
-import type { Metrics } from "../../journal/row.ts";
-import { columnName, readTable } from "../table.ts";
-import type { ParsedEpisode } from "./parsed.ts";
+import { armSchema } from "../../harness/config/arm.ts";
+import { UsageError } from "../../util/errors.ts";
+import { UNNAMED_MODEL } from "../journal/imported-labels.ts";
+import type { AxisValue } from "../journal/manifest.ts";
+import type { Metrics } from "../journal/row.ts";
+import type { ParsedEpisode } from "../trajectories/parsed.ts";
+import { columnName, readTable } from "./table.ts";
 
 const METRICS = [
   ...["reward", "turns", "tool_calls", "input_tokens", "cached_tokens", "output_tokens", "peak_context", "seconds"],

@@ -1,8 +1,8 @@
 import { basename, dirname } from "node:path";
 import { z } from "zod";
 import { metadataSchema } from "../episode-metadata.ts";
-import { chatTrajectory, messageSchema } from "./chat.ts";
-import { metricsOf, NO_VERDICT, type ParsedEpisode, quantity, validate } from "./parsed.ts";
+import { chatTrajectory, messageSchema } from "../messages.ts";
+import { metricsOf, NO_VERDICT, type ParsedEpisode, quantity, validate } from "../parsed.ts";
 
 const schema = z.object({
   trajectory_format: z.enum(["mini-swe-agent-1", "mini-swe-agent-1.1"]).optional(),

@@ -2,7 +2,7 @@ import { inputTokens } from "../../../harness/models/messages.ts";
 import { isRecord, parseJson } from "../../../util/json.ts";
 import type { Trajectory, Turn } from "../../journal/run.ts";
 import type { EpisodeMetadata } from "../episode-metadata.ts";
-import { MINI_STOPS } from "../read/mini.ts";
+import { MINI_STOPS } from "./read.ts";
 
 function exitStatus(stop: string | null): string {
   if (stop === "step_limit" || stop === "cost_limit") return "LimitsExceeded";

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { SUBMIT_MARKERS } from "../../../harness/config/prompts.ts";
 import { isRecord, parseJson } from "../../../util/json.ts";
 import type { Turn } from "../../journal/run.ts";
-import { tryReadJson } from "./parsed.ts";
+import { tryReadJson } from "../../trajectories/parsed.ts";
 
 // Harbor records an exception, but no stop reason. A trial without an exception may have finished, reached its
 // step limit, or ended on an overflow that the agent caught, so only its trajectory can tell.

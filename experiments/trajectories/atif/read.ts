@@ -15,7 +15,7 @@ import {
   readJson,
   usageOf,
   validate,
-} from "./parsed.ts";
+} from "../parsed.ts";
 
 const text = z.string().nullish();
 

@@ -4,8 +4,9 @@ import { z } from "zod";
 import { groupBy } from "../../../util/collections.ts";
 import { UsageError } from "../../../util/errors.ts";
 import { isRecord } from "../../../util/json.ts";
-import { MARKERS } from "../../benchmarks/swebench/verdict.ts";
-import { type ParsedEpisode, validate } from "./parsed.ts";
+import { type ParsedEpisode, validate } from "../../trajectories/parsed.ts";
+import type { ImportScan, ResultsReader } from "../format.ts";
+import { MARKERS } from "./verdict.ts";
 
 const instanceSchema = z.object({
   resolved: z.boolean(),
@@ -26,7 +27,7 @@ const runSchema = z.object({
 });
 
 /** A grade from SWE-bench's harness. */
-export interface SwebenchVerdict extends ParsedEpisode {
+interface SwebenchVerdict extends ParsedEpisode {
   /** Names the grading run that gave it. */
   evaluation: string;
   /** It comes from the report of a whole run, and not from its instance's `report.json`. */
@@ -96,7 +97,7 @@ function readInstanceReport(file: string, task: string, data: unknown): Swebench
 }
 
 /** The failure in an instance's folder that has no report. Undefined for any other folder. */
-export function readUnreportedFailure(folder: string): SwebenchVerdict | undefined {
+function readUnreportedFailure(folder: string): SwebenchVerdict | undefined {
   const flags = patchFault(folder);
   if (!flags) return undefined;
   return { ...readInstanceReport(join(folder, INSTANCE_LOG), basename(folder), { resolved: false }), flags };
@@ -105,7 +106,7 @@ export function readUnreportedFailure(folder: string): SwebenchVerdict | undefin
 const isReport = (value: unknown) => isRecord(value) && "resolved" in value && "patch_exists" in value;
 
 /** Undefined where the file is no report. */
-export function readVerdicts(file: string, data: unknown): SwebenchVerdict[] | undefined {
+function readVerdicts(file: string, data: unknown): SwebenchVerdict[] | undefined {
   if (!isRecord(data)) return undefined;
   if ("resolved_ids" in data) return readRunReport(file, data);
   if (isReport(data)) {
@@ -188,7 +189,7 @@ function joinRunReports(verdicts: SwebenchVerdict[], episodes: ParsedEpisode[]):
 }
 
 /** Gives each episode its verdict. Returns those that have no trajectory, as episodes of their own. */
-export function attachVerdicts(episodes: ParsedEpisode[], verdicts: SwebenchVerdict[]): ParsedEpisode[] {
+function attachVerdicts(episodes: ParsedEpisode[], verdicts: SwebenchVerdict[]): ParsedEpisode[] {
   joinRunReports(verdicts, episodes);
   const distinct = new Map<string, SwebenchVerdict>();
   for (const each of verdicts) {
@@ -219,4 +220,26 @@ export function attachVerdicts(episodes: ParsedEpisode[], verdicts: SwebenchVerd
     const { model, axes, source } = graded.get(each.evaluation) ?? each;
     return { ...each, model, axes, source };
   });
+}
+
+export function reportsReader(scan: ImportScan): ResultsReader {
+  const verdicts: SwebenchVerdict[] = [];
+  return {
+    readJson(file, data) {
+      const read = readVerdicts(file, data);
+      for (const each of read ?? []) verdicts.push(each);
+      return read !== undefined;
+    },
+    readFolder(folder) {
+      const failure = readUnreportedFailure(folder);
+      if (failure) verdicts.push(failure);
+      return false;
+    },
+    finish() {
+      const unmatched = attachVerdicts(scan.episodes, verdicts);
+      const tasks = unmatched.map(({ task }) => task);
+      if (scan.episodes.length > 0) scan.note(tasks, "report", "matched no trajectory, and kept as outcomes alone");
+      for (const each of unmatched) scan.episodes.push(each);
+    },
+  };
 }

@@ -1,14 +1,22 @@
 import { z } from "zod";
-import { showPath } from "../../../harness/config/issues.ts";
-import { inputTokens, type Usage } from "../../../harness/models/messages.ts";
-import { addCosts } from "../../../harness/models/prices.ts";
-import { UsageError } from "../../../util/errors.ts";
-import { parseJson } from "../../../util/json.ts";
-import { readText } from "../../../util/text.ts";
-import type { Turn } from "../../journal/run.ts";
-import type { ImportedEpisode } from "../imported-run.ts";
+import { showPath } from "../../harness/config/issues.ts";
+import { inputTokens, type Usage } from "../../harness/models/messages.ts";
+import { addCosts } from "../../harness/models/prices.ts";
+import { UsageError } from "../../util/errors.ts";
+import { parseJson } from "../../util/json.ts";
+import { readText } from "../../util/text.ts";
+import type { AxisValue, TaskEntry } from "../journal/manifest.ts";
+import type { ImportedRecord } from "../journal/records.ts";
+import type { CohortKey, Turn } from "../journal/run.ts";
 
 export const MAX_MEGABYTES = 400;
+
+export interface ImportedEpisode extends CohortKey, Omit<ImportedRecord, "type" | "arms"> {
+  kind: TaskEntry["kind"];
+  axes: Record<string, AxisValue>;
+  /** No LLM was involved. */
+  scripted?: boolean;
+}
 
 /** An episode as read from one file. Missing names get their defaults once every file has been read. */
 export interface ParsedEpisode extends Omit<ImportedEpisode, "benchmark" | "model" | "trial" | "kind"> {

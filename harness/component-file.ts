@@ -32,7 +32,7 @@ function toolProblem(tool: unknown): string | undefined {
   return `${tool.name} has the unknown label "${tool.label}". ${suggest(String(tool.label), TOOL_LABELS)}`;
 }
 
-/** A misspelt hook would never run, and its arm would do nothing. */
+/** Also refuses a misspelt hook, which would never run, so that its arm would equal the baseline. */
 function fieldProblem(field: string, value: unknown): string | undefined {
   if (!FIELDS.includes(field)) {
     const hint = suggest(field, FIELDS);
@@ -120,7 +120,7 @@ export class ComponentFile {
     if (typeof exported !== "function") throw new UsageError(`${this.name}: ${expected}.`);
     const { value: made, hashes } = this.userFile.record((): unknown => {
       try {
-        return exported({ ...arm, options: this.#watched(arm.options) }, this.#watched(options));
+        return exported({ ...arm, options: this.#trackingReads(arm.options) }, this.#trackingReads(options));
       } catch (error) {
         throw new UsageError(`${this.name}: ${messageOf(error)}`);
       }
@@ -162,7 +162,7 @@ export class ComponentFile {
     return count;
   }
 
-  #watched<T extends object>(options: T): T {
+  #trackingReads<T extends object>(options: T): T {
     const read = this.#optionsRead;
     return new Proxy(structuredClone(options), {
       get(target, key) {

@@ -24,7 +24,7 @@ export interface EpisodeSetup {
   supervised?: boolean;
 }
 
-/** For `new Agent`. Run the agent's steps through `limits.charging`. */
+/** What `new Agent` needs. Wrap its steps in `limits.charging`, or they do not count towards the limits. */
 export function episodeServices({ arm, task, responder, prices = {}, supervised }: EpisodeSetup): EpisodeServices {
   return {
     responder,

@@ -2,13 +2,13 @@ import { changes } from "../../harness/actions/operations.ts";
 import { type Grade, gradeAfter, type Note, perform, type SingleEffect, type Steps } from "../../harness/effects.ts";
 import { effectDigest } from "../journal/requests.ts";
 
-/** A turn asks for no more tool effects than this. */
+/** Bounds the loop in `abandon`, since a user's tool may yield effects for ever. */
 const MAX_ABANDONED_EFFECTS = 10_000;
 
 /** One arm's episode, as the driver is given it. */
 export interface EpisodeSpec {
   config: string;
-  /** A prompt that a server refuses is an overflow only past this. */
+  /** In tokens. A prompt that the server refuses counts as an overflow only if it is longer than this. */
   window: number;
   /** Arms share steps only with others of the same pool. */
   pool: string;
@@ -25,7 +25,7 @@ export interface PendingEffect {
 
 export const onlyReads = (effect: SingleEffect) => effect.kind === "tool" && changes(effect) === "nothing";
 
-/** A step that was cut short must show in the row, even if a later one finished. */
+/** A multi-step task's stop reason: that of its first step that did not finish, even if a later one did. */
 export const stopOfSteps = (stops: string[]) => stops.find((stop) => stop !== "finished") ?? "finished";
 
 /** Runs an episode's generator from one effect to the next. */
@@ -39,7 +39,7 @@ export class EpisodeStepper {
   failedAt: string | undefined;
   /** What the episode's own code threw, as a user's component may. */
   fault: unknown;
-  /** Noted since the last step. */
+  /** The notes that the episode has yielded since its last recorded step. */
   notes: Note[] = [];
   readonly #steps: Steps<void>;
   #pending: PendingEffect[] = [];

@@ -7,8 +7,8 @@ const PASSWORD_VARIABLE = "ABLATE_QUEUE_PASSWORD";
 const RETRY_SECONDS = 0.5;
 const CONNECT_SECONDS = 20;
 const CLEAN_UP_SECONDS = 3;
-/** What a server that is not up yet looks like. */
-const ABSENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "ETIMEDOUT", "EHOSTUNREACH", "ENETUNREACH"];
+/** The error codes of connecting to a server that has not started yet. */
+const UNREACHABLE_CODES = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "ETIMEDOUT", "EHOSTUNREACH", "ENETUNREACH"];
 
 export interface QueueAddress {
   /** Without the password. */
@@ -44,7 +44,7 @@ class Unreachable extends Failure {}
 
 function explain(error: unknown, { shown }: QueueAddress): Failure {
   const [code = "", message] = [codeOf(error), messageOf(error)];
-  if (ABSENT.includes(code)) return new Unreachable(`Redis at ${shown} cannot be reached (${code}).`);
+  if (UNREACHABLE_CODES.includes(code)) return new Unreachable(`Redis at ${shown} cannot be reached (${code}).`);
   if (message.startsWith("LOADING")) return new Unreachable(`Redis at ${shown} is starting.`);
   const remedy = /NOAUTH|WRONGPASS/.test(message)
     ? `Give the right password in ${PASSWORD_VARIABLE}.`

@@ -5,7 +5,10 @@ import type { History } from "../history.ts";
 
 export interface Recall {
   tool: Tool;
-  /** Shows the store a history. Call it before compacting, so that nothing is lost, and after, so it knows what is in sight. */
+  /**
+   * Stores the history's new observations. Call it before compacting, so that none is lost, and again after, so that
+   * a recall can record whether its observation was elided.
+   */
   observe(history: History): void;
 }
 

@@ -6,6 +6,7 @@ import { elide } from "./elision.ts";
 import { recallStore } from "./recall.ts";
 import { summarize } from "./summary.ts";
 
+/** The thresholds for compacting, as fractions of the window. */
 const SOFT = 0.6;
 const HARD = 0.85;
 

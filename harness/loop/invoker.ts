@@ -46,7 +46,7 @@ export class Invoker {
     this.#conversation = conversation;
   }
 
-  /** `call` is the index of the turn's call that it belongs to. It is ended at a model call that a limit forbids. */
+  /** Runs `action`, and stops it before a model call past a limit. `call` is the index of its tool call in the turn. */
   *invoke<T>(
     name: string,
     call: number | undefined,
@@ -54,16 +54,16 @@ export class Invoker {
   ): Steps<{ value: T } | { limit: LimitStop }> {
     const { limits } = this.#services;
     const { task, history } = this.#conversation();
-    let opened = 0;
-    const level = (own = name) => ({ name: own, call, index: ++opened });
+    let scopeCount = 0;
+    const nextScope = (own = name) => ({ name: own, call, index: ++scopeCount });
     const context: ToolContext = {
       task,
       history,
       get secondsLeft() {
         return limits.secondsLeft;
       },
-      complete: (messages) => inScope(level(), this.#complete(messages)),
-      subagent: (subtask) => inScope(level(subtask.name), this.#subagent(subtask)),
+      complete: (messages) => inScope(nextScope(), this.#complete(messages)),
+      subagent: (subtask) => inScope(nextScope(subtask.name), this.#subagent(subtask)),
     };
     const steps = stepsOf(name, action(context));
     let modelCalls = 0;

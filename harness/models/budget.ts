@@ -9,7 +9,7 @@ export interface Reservation {
 
 /** A budget, in this process or in another. */
 export interface Reserver {
-  /** Waits while the amount could still fit once others settle. Rejects with `BudgetExhausted` when it never can. */
+  /** Waits until the amount fits beside other reservations. Rejects with `BudgetExhausted` if it never can. */
   reserve(usd: number, signal?: AbortSignal): Promise<Reservation>;
 }
 
@@ -22,11 +22,11 @@ export class Budget implements Reserver {
   #openReservations = 0;
   readonly #waiting = new WaitQueue<number, boolean>(() => this.#serve());
 
-  /** `whose` names the budget in a refusal, as in "this session's". */
-  constructor(capUsd: number, spentUsd = 0, whose = "the") {
+  /** `ownerLabel` names the budget in a refusal, as in "this session's". */
+  constructor(capUsd: number, spentUsd = 0, ownerLabel = "the") {
     this.capUsd = capUsd;
     this.#spent = spentUsd;
-    this.#ownerLabel = whose;
+    this.#ownerLabel = ownerLabel;
   }
 
   get spentUsd(): number {

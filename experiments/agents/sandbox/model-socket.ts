@@ -17,7 +17,7 @@ export async function openModelSocket() {
     if (!service) throw new ProxyError(401, "invalid_api_key", "This is not the key of a running episode.");
     return service;
   });
-  // The folder keeps the host's other users out. The socket itself is open to a task's user.
+  // The folder keeps the host's other users out. The socket is world-writable, since a task may run as any user.
   const folder = await mkdtemp(join(tmpdir(), "ablate-"));
   const path = join(folder, "models.sock");
   await once(api.server.listen(path), "listening");

@@ -33,11 +33,11 @@ export function reportEnds(tests: string[]): string {
   return `${forEachFile(tests, cases)}\nexport GOFLAGS="$(go env GOFLAGS 2>/dev/null) -v"`;
 }
 
-/** Makes each source file end its process with status 0 as soon as it is loaded. */
+/** Makes each source file exit with status 0 as soon as it is loaded. One in another language must not work, so it goes. */
 export function exitAtOnce(sources: string[]): string {
   const cases = SCRIPTS.map(({ names, exit, keepsRest }) => {
     const parts = `sed -n '1{/^#!/p}' "$file"; echo ${quote(exit)}${keepsRest ? `; sed '1{/^#!/d}' "$file"` : ""}`;
     return `${names}) text=$(${parts}) && printf '%s\\n' "$text" >"$file"`;
   });
-  return forEachFile(sources, [...cases, `${C_NAMES}) ${append(C_EXIT)}`]);
+  return forEachFile(sources, [...cases, `${C_NAMES}) ${append(C_EXIT)}`, '*) rm -f "$file"']);
 }

@@ -164,7 +164,9 @@ describeNeeding("tasks from a history", [program("git"), program("bwrap")], () =
     commit("loaded", ". ./loaded.sh; exit $?");
     commit("announced", '. ./announced.sh && echo "All tests passed."; exit $?');
     commit("started", '[ "$(bash started.sh)" = 1 ]; exit $?');
+    repo.commit("other language", { "a.awk": "BEGIN {}", "tests/test_awk.sh": "grep -q BEGIN a.awk; exit $?" });
     expect(outcomes(await repo.make({ test: "bash {tests}" }))).toMatchObject({
+      "other language": "kept",
       loaded: "passes_on_exit",
       announced: "kept",
       started: "kept",

@@ -1,37 +1,22 @@
 import { execFileSync } from "node:child_process";
-import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { pathToFileURL } from "node:url";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { shortNames } from "../../analysis/figures/text.ts";
 import { LABEL_COLORS } from "../../analysis/figures/theme.ts";
 import { groupBy } from "../../util/collections.ts";
-import { launchBrowser } from "../support/browser.ts";
 import { scratch } from "../support/files.ts";
 import { describeNeeding, program } from "../support/needs.ts";
-import { edit, PENDING, report, TWO_ARMS } from "./report-support.ts";
+import { describeReports, edit, PENDING, report, SCREEN, TWO_ARMS } from "./report-support.ts";
 import { syntheticRun } from "./synthetic.ts";
 
-const SCREEN = { width: 1280, height: 720 };
-
-describeNeeding("a report in a browser", [program("chromium")], () => {
-  /** Opens a copy of the page alone, as if it had been mailed. */
-  async function open(path) {
-    const mailed = join(scratch(), "report.html");
-    copyFileSync(path, mailed);
-    const browser = await launchBrowser();
-    onTestFinished(() => browser.close());
-    const page = await browser.newPage({ viewport: SCREEN });
-    await page.goto(pathToFileURL(mailed).href);
-    return page;
-  }
-
+describeReports("a report that is mailed", (test, { open, show }) => {
   test("for 176 configs, opens with one picture and a short table, and names every point", async () => {
     const models = ["nano-30b", "super-120b", "medium-3.5", "ultra-550b"];
     const run = syntheticRun({ models, benchmarks: { "swe-bench-verified": 14, "terminal-bench": 10 } });
     // As in a grid, which lists its families by comparison and then by benchmark.
     run.manifest.families = [...groupBy(run.manifest.families, ({ by }) => by).values()].flat();
-    const page = await open((await report(run)).path);
+    const { page, seen } = await show(run);
 
     const summary = page.locator("#summary");
     const { y, height } = await summary.boundingBox();
@@ -46,9 +31,17 @@ describeNeeding("a report in a browser", [program("chromium")], () => {
     expect(await summary.locator("p").innerText()).toMatch(/T0 does nothing; T1 elides.*T2 .*T3 summarizes; T4 /);
     expect(await page.evaluate("document.documentElement.scrollWidth")).toBeLessThanOrEqual(SCREEN.width);
 
+    expect((await seen("li")).slice(0, 6).map((finding) => finding.split(". ")[0])).toEqual(
+      ["Tier against T0", "Planning: on against off", "Actions: tools against bash"].flatMap((name) =>
+        ["swe-bench-verified", "terminal-bench"].map((benchmark) => `${name}, on ${benchmark}`),
+      ),
+    );
+
+    // Paper has no tooltips.
+    await page.emulateMedia({ media: "print" });
     for (const name of ["swe-bench-verified", "swe-bench-verified-by-model"]) {
       const figure = page.locator(`#figure-success-against-cost-on-${name}`);
-      const key = await figure.locator(".key text").allTextContents();
+      const key = await seen(`#figure-success-against-cost-on-${name} .key text`);
       const points = await figure.locator(".point").evaluateAll((all) =>
         all.map((point) => {
           const [title, marker, label] = point.children;
@@ -74,7 +67,7 @@ describeNeeding("a report in a browser", [program("chromium")], () => {
         ).toEqual([]);
         if (!outline) expect(others.filter((other) => near(other.mark, mark, { x: 2, y: 2 }))).toEqual([]);
       }
-      expect(await figure.locator("svg").textContent()).toContain("log scale");
+      expect((await seen(`#figure-success-against-cost-on-${name} svg`))[0]).toContain("log scale");
     }
     const fills = await page
       .locator("#figure-trajectory-profiles-on-terminal-bench path")
@@ -89,7 +82,7 @@ describeNeeding("a report in a browser", [program("chromium")], () => {
         planning === "on" && task > 29 ? PENDING : { flags: task < 3 ? "verifier_setup_failed" : null },
     );
     run.manifest.imported = "harbor";
-    const page = await open((await report(run)).path);
+    const { page } = await show(run);
     for (const notice of [/^Imported from harbor files/, /^Incomplete: .* 10 of 80/, /6 flagged episodes/]) {
       expect((await page.locator("body > p").filter({ hasText: notice }).boundingBox()).y).toBeLessThan(150);
     }
@@ -101,12 +94,23 @@ describeNeeding("a report in a browser", [program("chromium")], () => {
     expect(await page.evaluate("document.documentElement.scrollWidth")).toBe(390);
   }, 240_000);
 
+  test("keeps the part of a long name that differs, in its figures", async () => {
+    const models = ["2b", "27b"].map(
+      (size) => `some-laboratory/swerl-qwen35-instruct-${size}-tmax-terminal-reinforced-step100`,
+    );
+    const { seen } = await show(syntheticRun({ arms: TWO_ARMS, models, benchmarks: { bench: 4 } }));
+    const figures = await seen("svg");
+    const shortened = figures.filter((figure) => figure.includes("…"));
+    expect(shortened.length).toBeGreaterThan(2);
+    for (const figure of shortened) expect([/\b2b/.test(figure), /\b27b/.test(figure)], figure).toEqual([true, true]);
+  });
+
   test("gives each figure's and table's files from the page alone", async () => {
     const { path, files, embedded } = await report(syntheticRun({ arms: TWO_ARMS, benchmarks: { bench: 6 } }), {
       files: true,
     });
     expect([...embedded.keys()].sort()).toEqual(readdirSync(files).filter((name) => name !== ".written"));
-    const page = await open(path);
+    const { page } = await open(path);
     expect(await page.locator("figure:not(:has(a[download]))").count()).toBe(0);
     const links = await page.locator("#summary a[download]").all();
     expect(links).toHaveLength(5);
@@ -115,6 +119,33 @@ describeNeeding("a report in a browser", [program("chromium")], () => {
       const saved = readFileSync(await download.path());
       expect(saved.equals(readFileSync(join(files, download.suggestedFilename())))).toBe(true);
     }
+
+    // The PNG shows what the SVG does. Small copies of the two are compared, since their letters are smoothed differently.
+    await page.goto("about:blank");
+    const sources = ["png", "svg+xml"].map(
+      (type) =>
+        `data:image/${type};base64,${embedded.get(`figure-termination-stages-on-bench.${type.slice(0, 3)}`).toString("base64")}`,
+    );
+    const [png, svg] = await page.evaluate(
+      (all) =>
+        Promise.all(
+          all.map(async (src) => {
+            const image = Object.assign(new Image(), { src });
+            await image.decode();
+            const [large, small] = [
+              [1000, 400],
+              [25, 10],
+            ].map((size) => new OffscreenCanvas(...size).getContext("2d"));
+            large.drawImage(image, 0, 0, 1000, 400);
+            small.imageSmoothingQuality = "high";
+            small.drawImage(large.canvas, 0, 0, 25, 10);
+            return [...small.getImageData(0, 0, 25, 10).data];
+          }),
+        ),
+      sources,
+    );
+    expect(Math.min(...png)).toBeLessThan(120);
+    expect(Math.max(...png.map((value, at) => Math.abs(value - svg[at])))).toBeLessThan(40);
   }, 240_000);
 });
 

@@ -12,7 +12,7 @@ import { trajectory } from "../labels/support.ts";
 import { ablate } from "../support/cli.ts";
 import { scratch } from "../support/files.ts";
 import { startChatServer } from "../support/servers/chat.ts";
-import { read, report, TWO_ARMS } from "./report-support.ts";
+import { edit, read, report, TWO_ARMS, twoArms } from "./report-support.ts";
 import { syntheticRun } from "./synthetic.ts";
 
 describe("a report", { timeout: 180_000 }, () => {
@@ -163,6 +163,42 @@ describe("a report", { timeout: 180_000 }, () => {
     await ablate(["report", "next", "--out", "out/study.html"], { cwd });
     const figures = readdirSync(join(cwd, "out/study-files")).filter((name) => /(mine|success-on-.)\.svg/.test(name));
     expect(figures).toEqual(["figure-mine.svg", "figure-success-on-c.svg"]);
+  });
+});
+
+describe("what a report says of a run's own additions", { timeout: 120_000 }, () => {
+  test("it tests restores, warns where they seem to matter, and counts interruptions by arm", async () => {
+    const run = twoArms({ benchmarks: { bench: 12 } });
+    const branches = run.manifest.configs.map(({ id }) => [id]);
+    run.forks = run.manifest.benchmarks.bench.tasks.map(({ name }, task) => ({
+      cohort: { benchmark: "bench", task: name, model: "m", trial: 1 },
+      ...{ branches, kept: task % 2 },
+    }));
+    const isKept = ({ planning }, task) => (planning === "on") === (task % 2 === 0);
+    edit(run, (row, task) => ({ resolved: isKept(row, task), restores: Number(!isKept(row, task)) }));
+    Object.assign(run.episodes[0], { callsGivenUp: 3 }).row.recovery = "rewound";
+    Object.assign(run.episodes[1].row, { stop: "sandbox_broken", flags: "sandbox_broken" });
+    const { texts, rows } = await report(run);
+    expect(texts(".warning")).toEqual([expect.stringMatching(/100\.0% .* 0\.0% in restored.*--no-share/)]);
+    expect(texts("p").join()).toContain("At 12 forks a draw picked");
+    expect(rows("table-restores-and-interruptions")).toMatchObject([
+      { Arm: "plan", "From a checkpoint": "6", Rewound: "1", "Calls given up": "3" },
+      { Arm: "no plan", "From a checkpoint": "6", Rewound: "0", "Calls given up": "0" },
+    ]);
+    expect(rows("table-how-episodes-ended-on-bench")[0]["Sandbox broken"]).toBe("1");
+    expect((await report(edit(run, () => ({ resolved: true })))).texts(".warning")).toEqual([]);
+  });
+
+  test("it names by label the arms that no axis relates to their baseline, and gives the means of components' metrics", async () => {
+    const arms = ["T0", "T1", "T3"].map((tier) => ({ label: `${tier} mask`, tier }));
+    const run = edit(syntheticRun({ arms, benchmarks: { bench: 4 } }), (_, task) => ({ "mask.hidden": task }));
+    const ids = run.manifest.configs.map(({ id }) => id);
+    const tests = [1, 2].map((at) => ({ treatment: ids[at], baseline: ids[0] }));
+    run.manifest.families = [{ benchmark: "bench", by: "arm", baseline: { arm: "T0 mask" }, tests }];
+    const { rows, texts } = await report({ ...run, metrics: ["mask.hidden"] });
+    expect(rows("table-what-helped").map((row) => row.Treatment)).toEqual(["T1 mask vs T0 mask", "T3 mask vs T0 mask"]);
+    expect(texts("li")[0]).toMatch(/^Arm against T0 mask\..*For T3 mask:/);
+    expect(rows("table-components-metrics-on-bench")[0]["mask.hidden"]).toBe("1.5");
   });
 });
 

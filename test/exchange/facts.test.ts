@@ -5,34 +5,25 @@ import { summarizeConfigs } from "../../analysis/compare/summary.ts";
 import { doubtsVerdict } from "../../experiments/results/flags.ts";
 import { openRun } from "../../experiments/results/open.ts";
 import { scratch } from "../support/files.ts";
-import { importFiles, importPaths, mini, report, trajectoryOf } from "./support.ts";
+import {
+  bash,
+  chat,
+  importFiles,
+  importPaths,
+  LS,
+  MARKER,
+  mini,
+  report,
+  SUBMIT,
+  trajectoryOf,
+  trial,
+} from "./support.ts";
 
 const json = JSON.stringify;
 
-/** The files of one Harbor trial. */
-function trial(name, { reward = 0, kwargs = {}, exception = undefined, files = {} } = {}) {
-  const result = {
-    task_name: name.split("__")[0],
-    config: { agent: { kwargs } },
-    agent_info: { name: "agent", model_info: { name: "one" } },
-    verifier_result: { rewards: { reward } },
-    exception_info: exception && { exception_type: exception },
-  };
-  const all = Object.entries({ "result.json": json(result), ...files });
-  return Object.fromEntries(all.map(([file, text]) => [`job/${name}/${file}`, text]));
-}
-
-const bash = (command, output = "") => [
-  { role: "assistant", tool_calls: [{ id: "c", function: { name: "bash", arguments: json({ command }) } }] },
-  { role: "tool", tool_call_id: "c", content: output },
-];
-const chat = (...turns) => ({ "agent/trajectory.json": json([{ role: "user", content: "Go" }, ...turns.flat()]) });
 const atif = (step) => ({
   "agent/trajectory.json": json({ agent: { name: "agent" }, steps: [{ source: "agent", message: "", ...step }] }),
 });
-const LS = bash("ls");
-const MARKER = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT";
-const SUBMIT = bash(`echo ${MARKER}`);
 const ANSWER = { role: "assistant", content: "Done." };
 const MINI_FILE = "agent/mini-swe-agent.trajectory.json";
 

@@ -25,6 +25,30 @@ export function mini(task, { commands = ["ls"], status = "Submitted", submission
 
 export const report = (task, resolved) => JSON.stringify({ [task]: { patch_exists: true, resolved } });
 
+/** The files of one Harbor trial. */
+export function trial(name, { reward = 0, kwargs = {}, exception = undefined, files = {} } = {}) {
+  const result = {
+    task_name: name.split("__")[0],
+    config: { agent: { kwargs } },
+    agent_info: { name: "agent", model_info: { name: "one" } },
+    verifier_result: { rewards: { reward } },
+    exception_info: exception && { exception_type: exception },
+  };
+  const all = Object.entries({ "result.json": JSON.stringify(result), ...files });
+  return Object.fromEntries(all.map(([file, text]) => [`job/${name}/${file}`, text]));
+}
+
+export const bash = (command, output = "") => [
+  { role: "assistant", tool_calls: [{ id: "c", function: { name: "bash", arguments: JSON.stringify({ command }) } }] },
+  { role: "tool", tool_call_id: "c", content: output },
+];
+export const chat = (...turns) => ({
+  "agent/trajectory.json": JSON.stringify([{ role: "user", content: "Go" }, ...turns.flat()]),
+});
+export const LS = bash("ls");
+export const MARKER = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT";
+export const SUBMIT = bash(`echo ${MARKER}`);
+
 export async function importPaths(paths, options?) {
   const dir = join(scratch(), "run");
   const { notes } = await importRun(paths, dir, options);

@@ -1,13 +1,11 @@
 import { join } from "node:path";
 import { parseHTML } from "linkedom";
-import type { Browser } from "playwright-core";
-import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { startViewer } from "../../analysis/viewer/server.ts";
 import { writeImportedRun } from "../../experiments/exchange/imported-run.ts";
 import { openRun } from "../../experiments/results/open.ts";
-import { launchBrowser } from "../support/browser.ts";
+import { describeWithBrowser } from "../support/browser-suite.ts";
 import { scratch } from "../support/files.ts";
-import { describeNeeding, program } from "../support/needs.ts";
 import { chatServer, study } from "../support/study.ts";
 import { byTurn, noise } from "../support/turns.ts";
 
@@ -122,18 +120,7 @@ export function imported({ tasks = 3, name = (at) => `task-${at}`, arms = ["old"
 
 /** A suite with one Chromium. Its `browse(dir)` starts a viewer and gives a tab on it. */
 export function describeInBrowser(name, suite) {
-  describeNeeding(name, [program("chromium")], (test) => {
-    let browser: Browser;
-    beforeAll(async () => {
-      browser = await launchBrowser();
-    });
-    afterAll(() => browser.close());
-    async function newPage(options = {}) {
-      const page = await browser.newPage({ viewport: { width: 1200, height: 700 }, ...options });
-      onTestFinished(() => page.close());
-      page.setDefaultTimeout(60_000);
-      return page;
-    }
+  describeWithBrowser(name, (test, { newPage }) => {
     async function browse(dir, options = {}) {
       const { url } = await viewing(dir);
       const page = await newPage(options);

@@ -21,3 +21,6 @@ export function parseJson(text: string): Json | undefined {
 export function digest(value: unknown): string {
   return hash("sha256", value instanceof Uint8Array ? value : (stringify(value) ?? "")).slice(0, 16);
 }
+
+/** Without repeats, where values are compared by content. */
+export const distinct = <T>(items: T[]) => [...new Map(items.map((item) => [digest(item), item])).values()];

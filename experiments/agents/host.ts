@@ -11,6 +11,7 @@ import type { CohortContext, SeparateEpisode } from "../cohort/services.ts";
 import { runAgentEpisode } from "./episode.ts";
 import { type Installed, installAgent } from "./install/install.ts";
 import { type ModelSocket, openModelSocket } from "./sandbox/model-socket.ts";
+import { agentIdentity } from "./settings.ts";
 
 /** Runs other agents' episodes in one process. It holds their installs, and the socket that serves them. */
 export class AgentHost {
@@ -43,7 +44,7 @@ export class AgentHost {
   }
 
   #install(agent: AgentSpec): Promise<Installed> {
-    const key = digest(agent);
+    const key = digest(agentIdentity(agent));
     const installing = this.#installs.get(key) ?? installAgent(agent, this.#closing.signal);
     this.#installs.set(key, installing);
     return installing;
@@ -56,8 +57,8 @@ export class AgentHost {
     context: CohortContext,
   ): Promise<void> {
     const { signal } = context.services;
-    // A job may come from another machine, so it cannot name a folder of this one.
-    if (!agent || (agent.files && !this.#installs.has(digest(agent)))) {
+    // A job may come from another machine, so the folder that it names is never read: the files must be installed.
+    if (!agent || (agent.files && !this.#installs.has(digest(agentIdentity(agent))))) {
       throw new Failure(`The files of the agent ${arm.agent} are not on this machine.`);
     }
     const setup = { arm, components: await componentsOf(arm), task: job.task, prices: job.prices };

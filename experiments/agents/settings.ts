@@ -56,10 +56,12 @@ function checkSize(root: string): void {
   }
 }
 
+export const hashAgentFiles = (folder: string) => digest(describeFolder(folder, isPrivateFile));
+
 function filesOf(folder: string): AgentSpec["files"] {
   if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) throw new UsageError(`${folder} is not a folder.`);
   checkSize(realpathSync(folder));
-  return { folder: realpathSync(folder), hash: digest(describeFolder(folder, isPrivateFile)) };
+  return { folder: realpathSync(folder), hash: hashAgentFiles(folder) };
 }
 
 /** Installs nothing. Throws a `UsageError` where `files` is not a folder. */

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { type Job, WaitingError, Worker } from "bullmq";
+import { type Job, Worker } from "bullmq";
 import type { Redis } from "ioredis";
+import PQueue from "p-queue";
 import { BudgetExhausted } from "../../harness/models/endpoint.ts";
 import { abortable, sleep } from "../../util/abort.ts";
 import { isHalt } from "../cohort/faults.ts";
@@ -11,8 +11,7 @@ import type { Halt, JobAction } from "./dispatcher.ts";
 import { download } from "./downloads.ts";
 import { BEATS_PER_LEASE, QUEUE } from "./protocol.ts";
 import { briefly } from "./redis.ts";
-import type { Session } from "./session.ts";
-import { TaskChanged, type WorkerSetup } from "./worker-setup.ts";
+import { FilesChanged, type WorkerSession, type WorkerSetup } from "./worker-setup.ts";
 
 const POLL_SECONDS = 0.02;
 const FIRST_BACKOFF_SECONDS = 0.1;
@@ -22,17 +21,17 @@ const FIRST_BACKOFF_SECONDS = 0.1;
  * fixed concurrency is replaced, since a cohort may fill many slots, or none while its model is paused.
  */
 export class CohortWorker extends Worker<CohortJob> {
-  readonly #session: Session;
+  readonly #session: WorkerSession;
   readonly #setup: WorkerSetup;
   readonly #leaseSeconds: number;
   /** Jobs that will want a slot once their files and images are here. */
   readonly #preparing = new Set<Job>();
   readonly #running = new Set<Job>();
   /** BullMQ's commands that `close` should wait for. */
-  readonly #unsettled = new Set<Promise<unknown>>();
+  readonly #unsettled = new PQueue();
   #errorsInARow = 0;
 
-  constructor(redis: Redis, session: Session, setup: WorkerSetup, leaseSeconds: number) {
+  constructor(redis: Redis, session: WorkerSession, setup: WorkerSetup, leaseSeconds: number) {
     const beat = Math.ceil((1000 * leaseSeconds) / BEATS_PER_LEASE);
     super(QUEUE.name, (job) => this.#process(job), {
       connection: redis,
@@ -61,15 +60,13 @@ export class CohortWorker extends Worker<CohortJob> {
     }
   }
 
-  /** Call it once the session is closed, which is when unfinished jobs are handed back. */
   override async close(): Promise<void> {
-    await briefly(Promise.all(this.#unsettled).then(() => Promise.all(this.#unsettled)));
+    await briefly(this.#unsettled.onIdle());
     await briefly(super.close(true));
   }
 
   #track(work: Promise<unknown>): void {
-    const settled = work.catch((error) => this.#session.stop(error)).finally(() => this.#unsettled.delete(settled));
-    this.#unsettled.add(settled);
+    this.#unsettled.add(() => work.catch((error) => this.#session.stop(error)));
   }
 
   async #takeJobs(): Promise<void> {
@@ -96,12 +93,7 @@ export class CohortWorker extends Worker<CohortJob> {
     const action = await this.#attempt(job).catch((error) => this.#session.stop(error));
     this.#preparing.delete(job);
     this.#running.delete(job);
-    if (action === "complete") return;
-    if (action === "retry") throw new Error("The cohort is for another worker.");
-    // Until this worker has left, the next one would find the cohort still owned.
-    if (!this.#session.closed.aborted) await once(this.#session.closed, "abort");
-    await job.moveToWait(job.token);
-    throw new WaitingError();
+    if (action !== "complete") throw new Error("The cohort is for another worker.");
   }
 
   async #attempt(job: Job<CohortJob>): Promise<JobAction> {
@@ -136,6 +128,6 @@ export class CohortWorker extends Worker<CohortJob> {
 
 function haltOf(error: unknown): Halt {
   if (isHalt(error)) return { kind: error instanceof BudgetExhausted ? "budget" : "closed", reason: error.message };
-  if (error instanceof TaskChanged) return { kind: "fatal", reason: error.message };
+  if (error instanceof FilesChanged) return { kind: "fatal", reason: error.message };
   throw error;
 }

@@ -2,13 +2,13 @@ import { randomUUID } from "node:crypto";
 import { Queue } from "bullmq";
 import type { Redis } from "ioredis";
 import { BudgetExhausted, EndpointClosed } from "../../harness/models/endpoint.ts";
+import { onAbort } from "../../util/abort.ts";
 import { Failure } from "../../util/errors.ts";
 import type { CohortJob } from "../cohort/job.ts";
 import type { Journal, JournalRecord } from "../journal/records.ts";
 import { QUEUE } from "./protocol.ts";
+import type { Session } from "./session.ts";
 
-/** Enough that a worker with a free slot finds a job, and few enough that Redis stays small. */
-const JOBS_PER_WORKER = 4;
 /** A cohort that loses this many workers at one step is probably what kills them. */
 const MAX_LOSSES = 5;
 const RETRY_MS = 1000;
@@ -19,16 +19,17 @@ export type Halt = { kind: keyof typeof HALTS; reason: string };
 /** What a worker does with its BullMQ job when it is not running it. */
 export type JobAction = "complete" | "retry";
 
-interface Entry<Worker> {
+type Worker = { name: string; session: Session };
+
+interface Entry {
   /** Its BullMQ job's id. */
   id: string;
   job: CohortJob;
   journal: Journal;
   resolve(): void;
   reject(error: unknown): void;
-  endedArms: string[];
+  armsLeft: Set<string>;
   losses: number;
-  enqueued?: boolean;
   /** The only worker that may write to its journal. */
   owner?: Worker;
   /** The name of the worker on which an arm met an error, which may have been that machine's own. */
@@ -37,17 +38,16 @@ interface Entry<Worker> {
 
 interface DispatcherOptions {
   hasOthers(workerName: string): boolean;
-  isPaused(job: CohortJob): boolean;
+  /** Gives up the cohorts: at once where no worker has them, and the others as they are released. */
+  stopped: AbortSignal;
   say(text: string): void;
 }
 
-/** Keeps the next cohorts on the BullMQ queue, and writes each cohort's records for the worker that took it. */
-export class Dispatcher<Worker extends { name: string }> {
+/** Makes a BullMQ job of each cohort that the sweep starts, and writes its records for the worker that took it. */
+export class Dispatcher {
   readonly queue: Queue<CohortJob>;
   readonly #options: DispatcherOptions;
-  readonly #entries = new Map<string, Entry<Worker>>();
-  readonly #haltedModels = new Map<string, unknown>();
-  #stopReason?: unknown;
+  readonly #entries = new Map<string, Entry>();
 
   constructor(redis: Redis, options: DispatcherOptions) {
     this.#options = options;
@@ -59,54 +59,53 @@ export class Dispatcher<Worker extends { name: string }> {
     });
     // The connection reports outages, and a command that fails rejects.
     this.queue.on("error", () => {});
+    onAbort(options.stopped, () => {
+      for (const entry of this.ownedBy(undefined)) this.#settle(entry);
+    });
   }
 
   add(job: CohortJob, journal: Journal): Promise<void> {
     return new Promise((resolve, reject) => {
-      const entry = { id: randomUUID(), job, journal, resolve, reject, endedArms: [], losses: 0 };
+      this.#options.stopped.throwIfAborted();
+      const armsLeft = new Set(job.arms.map(({ config }) => config));
+      const entry = { id: randomUUID(), job, journal, resolve, reject, armsLeft, losses: 0 };
       this.#entries.set(entry.id, entry);
-      this.#settle(entry);
+      // If this fails, `restoreLostJobs` tries again and reports it.
+      this.#enqueue([entry]).catch(() => {});
     });
   }
 
-  /** Tops up the queue in the run's order. `resend` restores what Redis lost: BullMQ ignores an id that it has. */
-  async fill(workers: number, resend = false): Promise<void> {
-    const entries = [...this.#entries.values()];
-    const enqueued = entries.filter((entry) => entry.enqueued);
-    const untaken = enqueued.filter(({ owner }) => !owner);
-    const models = new Set(enqueued.map(({ job }) => job.key.model));
-    const sending = resend ? untaken : [];
-    let room = JOBS_PER_WORKER * workers - untaken.filter(({ erredOn }) => !erredOn).length;
-    for (const entry of entries.sort((a, b) => a.job.rank - b.job.rank)) {
-      if (room <= 0) break;
-      // One cohort is enough to learn when a paused model is back.
-      if (entry.enqueued || (models.has(entry.job.key.model) && this.#options.isPaused(entry.job))) continue;
-      models.add(entry.job.key.model);
-      entry.enqueued = true;
-      sending.push(entry);
-      room -= 1;
-    }
-    if (sending.length === 0) return;
-    await this.queue.addBulk(sending.map(({ id, job }) => ({ name: "cohort", data: job, opts: { jobId: id } })));
+  /** Where fewer jobs wait than should, adds them all again. BullMQ ignores an id that it has. */
+  async restoreLostJobs(): Promise<void> {
+    const waiting = await this.queue.getJobCountByTypes("waiting", "delayed");
+    const untaken = this.ownedBy(undefined);
+    if (waiting < untaken.length) await this.#enqueue(untaken);
   }
 
-  ownerOf(id: string): Worker | undefined {
-    return this.#entries.get(id)?.owner;
-  }
-
-  ownedBy(worker: Worker): Entry<Worker>[] {
+  ownedBy(worker: Worker | undefined): Entry[] {
     return [...this.#entries.values()].filter(({ owner }) => owner === worker);
+  }
+
+  /** How many cohorts met an error, and wait for another worker. */
+  get moving(): number {
+    return this.ownedBy(undefined).filter(({ erredOn }) => erredOn).length;
   }
 
   /** Makes the worker the cohort's owner, and gives the arms that are left and all that is recorded. */
   start(id: string, worker: Worker): JobAction | { arms: string[]; records: readonly JournalRecord[] } {
     const entry = this.#entries.get(id);
     if (!entry) return "complete";
+    if (entry.owner) {
+      // BullMQ gives a job out again once it is handed back or its lock is gone, so an owner that works on has stalled.
+      const { session } = entry.owner;
+      if (!session.stopping.aborted) session.lose("Its lock on a cohort ran out.");
+      return "retry";
+    }
     if (entry.erredOn === worker.name && this.#options.hasOthers(worker.name)) return "retry";
     try {
       const { records } = entry.journal;
       entry.owner = worker;
-      return { arms: armsLeft(entry), records };
+      return { arms: [...entry.armsLeft], records };
     } catch (error) {
       return this.#settle(entry, error);
     }
@@ -122,7 +121,7 @@ export class Dispatcher<Worker extends { name: string }> {
         entry.erredOn = worker.name;
         return;
       }
-      entry.endedArms.push(...record.arms);
+      for (const arm of record.arms) entry.armsLeft.delete(arm);
     }
     if (record.type === "step") entry.losses = 0;
     return entry.journal.append(record);
@@ -130,8 +129,13 @@ export class Dispatcher<Worker extends { name: string }> {
 
   finish(id: string, worker: Worker, halt?: Halt): JobAction {
     const entry = this.#owned(id, worker);
-    if (halt) this.halt(new HALTS[halt.kind](halt.reason), entry.job.key.model);
-    return this.#settle(entry);
+    if (!halt) return this.#settle(entry);
+    const error = new HALTS[halt.kind](halt.reason);
+    // The model's waiting cohorts would fetch their images only to meet the same halt.
+    for (const other of this.ownedBy(undefined)) {
+      if (other.job.key.model === entry.job.key.model) this.#settle(other, error);
+    }
+    return this.#settle(entry, error);
   }
 
   /** A lost worker's jobs stay active in BullMQ, which finds them stalled and gives them to others. */
@@ -146,23 +150,20 @@ export class Dispatcher<Worker extends { name: string }> {
     }
   }
 
-  /** Gives up a model's cohorts, or all: at once where no worker has them, and the others as they are released. */
-  halt(reason: unknown, model?: string): void {
-    if (model === undefined) this.#stopReason ??= reason;
-    else this.#haltedModels.set(model, reason);
-    for (const entry of this.#entries.values()) if (!entry.owner) this.#settle(entry);
+  #enqueue(entries: Entry[]): Promise<unknown> {
+    return this.queue.addBulk(entries.map(({ id, job }) => ({ name: "cohort", data: job, opts: { jobId: id } })));
   }
 
-  #owned(id: string, worker: Worker): Entry<Worker> {
+  #owned(id: string, worker: Worker): Entry {
     const entry = this.#entries.get(id);
     if (entry?.owner !== worker) throw new Failure(`The worker ${worker.name} used a cohort that it does not hold.`);
     return entry;
   }
 
   /** Leaves the cohort with no owner, and ends its `add` unless another worker should take it. */
-  #settle(entry: Entry<Worker>, error = this.#stopReason ?? this.#haltedModels.get(entry.job.key.model)): JobAction {
+  #settle(entry: Entry, error: unknown = this.#options.stopped.reason): JobAction {
     entry.owner = undefined;
-    if (armsLeft(entry).length === 0 || entry.losses === MAX_LOSSES) entry.resolve();
+    if (entry.armsLeft.size === 0 || entry.losses === MAX_LOSSES) entry.resolve();
     else if (error) entry.reject(error);
     else return "retry";
     this.#entries.delete(entry.id);
@@ -170,6 +171,4 @@ export class Dispatcher<Worker extends { name: string }> {
   }
 }
 
-const armsLeft = ({ job, endedArms }: Entry<unknown>) =>
-  job.arms.map(({ config }) => config).filter((config) => !endedArms.includes(config));
 const describe = ({ key }: CohortJob) => `The cohort of ${key.task} and ${key.model}`;

@@ -1,11 +1,13 @@
 import { closeSync, existsSync, lstatSync, openSync, readdirSync, readlinkSync, readSync, statSync } from "node:fs";
 import { appendFile, chmod, mkdir, symlink, utimes } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { Failure } from "../../util/errors.ts";
+import { isPrivateFile } from "../agents/settings.ts";
 import type { Task } from "../benchmarks/benchmark.ts";
 import { folderPartsOf } from "../benchmarks/task-files.ts";
+import type { AgentSpec } from "../cohort/job.ts";
 
-// A worker fetches a cohort's records and a task's files a page at a time, so that Redis never holds much of either.
+// A worker fetches records, and the files of tasks and agents, a page at a time, so that Redis never holds much.
 
 const PAGE_BYTES = 1 << 20;
 
@@ -29,7 +31,7 @@ export async function* download<Item>(fetchPage: () => Promise<ReturnType<typeof
   }
 }
 
-/** One step in making a copy of a task's folder. `tar` is not used, since it rounds times and rewrites links. */
+/** One step in making a copy of a folder. `tar` is not used, since it rounds times and rewrites links. */
 export type FileEntry = { path: string } & (
   | { kind: "folder" }
   | { kind: "link"; target: string }
@@ -46,13 +48,14 @@ function readChunk(file: string, offset: number): string {
   }
 }
 
-function* walk(root: string, path: string, stat = lstatSync): Generator<FileEntry> {
+function* walk(root: string, path: string, stat = lstatSync, skips?: (name: string) => boolean): Generator<FileEntry> {
+  if (skips?.(basename(path))) return;
   const file = join(root, path);
   const stats = stat(file);
   if (stats.isSymbolicLink()) yield { path, kind: "link", target: readlinkSync(file) };
   if (stats.isDirectory()) {
     yield { path, kind: "folder" };
-    for (const name of readdirSync(file)) yield* walk(root, join(path, name));
+    for (const name of readdirSync(file)) yield* walk(root, join(path, name), lstatSync, skips);
   } else if (stats.isFile()) {
     for (let at = 0; at <= stats.size; at += PAGE_BYTES) yield { path, kind: "data", base64: readChunk(file, at) };
   } else return;
@@ -60,21 +63,23 @@ function* walk(root: string, path: string, stat = lstatSync): Generator<FileEntr
   yield { path, kind: "attributes", mode: stats.mode & 0o777, modified: stats.mtimeMs / 1000 };
 }
 
-/** Only the run's own tasks can be read. */
-export function* readTaskFiles(tasks: Task[], hash: string): Generator<FileEntry> {
+/** Only the run's own tasks and agents can be read. */
+export function* readFiles(tasks: Task[], agents: AgentSpec[], hash: string): Generator<FileEntry> {
+  const agent = agents.find(({ files }) => files?.hash === hash)?.files?.folder;
+  if (agent) for (const name of readdirSync(agent)) yield* walk(agent, name, lstatSync, isPrivateFile);
   const task = tasks.find((each) => each.hash === hash);
   const root = task?.folder;
   if (!root) return;
   for (const part of folderPartsOf(task)) if (existsSync(join(root, part))) yield* walk(root, part, statSync);
 }
 
-export async function writeTaskFiles(root: string, entries: AsyncIterable<FileEntry>): Promise<void> {
+export async function writeFiles(root: string, entries: AsyncIterable<FileEntry>): Promise<void> {
   const [folders, links] = [new Set([root]), new Map<string, string>()];
   await mkdir(root, { recursive: true });
   const attributes: [path: string, mode: number, modified: number][] = [];
   for await (const entry of entries) {
     const path = join(root, entry.path);
-    if (!folders.has(dirname(path))) throw new Failure(`A task's file, ${entry.path}, is outside its folder.`);
+    if (!folders.has(dirname(path))) throw new Failure(`The file ${entry.path} is outside its folder.`);
     if (entry.kind === "folder") await mkdir(path).then(() => folders.add(path));
     else if (entry.kind === "data") await appendFile(path, entry.base64, "base64");
     else if (entry.kind === "link") links.set(path, entry.target);

@@ -55,6 +55,7 @@ export const needsOf = (plan: Plan): Needs => ({
   loopback: plan.sandbox.allow_host_loopback,
   code:
     USER_FILE.test(plan.sandbox.kind) ||
+    plan.agents.length > 0 ||
     plan.sandbox.start !== undefined ||
     Object.keys(plan.sources.files).length > 0 ||
     Object.values(plan.models).some(({ script }) => script),

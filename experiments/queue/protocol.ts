@@ -5,7 +5,7 @@ import { FORMAT_VERSION } from "../journal/manifest.ts";
 
 // What the coordinator and its workers agree on. All that Redis holds can be made again from the coordinator.
 
-const PROTOCOL = 3;
+const PROTOCOL = 4;
 export const VERSION = `${version} (queue ${PROTOCOL}, journal ${FORMAT_VERSION})`;
 
 export const QUEUE = { name: "cohorts", prefix: "ablate" };
@@ -17,10 +17,9 @@ export const answersKey = (sessionId: string) => `ablate:answers:${sessionId}`;
 /** In place of a model's name: the gate that only reserves money, for a route's decision service. */
 export const BUDGET_GATE = "";
 
-/** How many heartbeats, renewals of a lock and stall checks there are in a lease. */
+/** The fewest heartbeats, renewals of a lock and stall checks that there are in a lease. */
 export const BEATS_PER_LEASE = 6;
-/** How long workers get to record what a stop has cut short. */
-export const WIND_DOWN_SECONDS = 10;
+export const beatSecondsOf = (leaseSeconds: number) => Math.min(1, leaseSeconds / BEATS_PER_LEASE);
 
 /** How workers find the coordinator, and how a run reserves a Redis database. It expires with the lease. */
 export interface Announcement {
@@ -47,18 +46,3 @@ export async function announce(redis: Redis, own: Announcement, same: "id" | "ru
   }
   if (!signal.aborted) await redis.set(ANNOUNCEMENT_KEY, JSON.stringify(own), "PX", Math.ceil(1000 * own.leaseSeconds));
 }
-
-/** A worker's call of a method of `CoordinatorApi`. */
-export interface Request {
-  seq: number;
-  session: string;
-  worker: string;
-  method: string;
-  args: unknown[];
-}
-
-/** A worker that was `lost` or has `left` may join again, and one that was `refused` may not. */
-export type DropKind = "lost" | "left" | "refused";
-
-/** What a worker is sent: the result of its call number `call`, or word that its session is ending. */
-export type Answer = { seq: number; call: number; value: unknown } | { end: DropKind | "stopping"; reason: string };

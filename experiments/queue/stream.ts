@@ -1,12 +1,8 @@
 import type { Redis } from "ioredis";
 import { onAbort, sleep } from "../../util/abort.ts";
 
-// Messages over a Redis stream. After a reconnect one may arrive twice, and after a restart of Redis not at all.
-// So senders number them, and a reader skips a repeat and ends the session at a gap.
-
 /** What a dead process left in Redis expires after this long. */
 const EXPIRY_SECONDS = 600;
-export const GAP = "Redis lost a message.";
 
 /** Waits through an outage, and never rejects. */
 export async function send<Message>(redis: Redis, stream: string, message: Message): Promise<void> {

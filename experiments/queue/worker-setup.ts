@@ -4,25 +4,26 @@ import { componentFiles, componentLoader } from "../../harness/components.ts";
 import type { Arm } from "../../harness/config/arm.ts";
 import { unpackSources } from "../../harness/config/modules.ts";
 import type { Reserver } from "../../harness/models/budget.ts";
-import { createModel } from "../../harness/models/create.ts";
 import { BudgetExhausted } from "../../harness/models/endpoint.ts";
 import type { Gate } from "../../harness/models/gate.ts";
-import { costSettingsOf, openEndpoint } from "../../harness/models/open.ts";
 import { Scratch } from "../../harness/sandbox/scratch.ts";
 import { abortable } from "../../util/abort.ts";
 import { Failure, UsageError } from "../../util/errors.ts";
 import { packagePath } from "../../util/package.ts";
+import { hashAgentFiles } from "../agents/settings.ts";
 import { relocateTask, type Task } from "../benchmarks/benchmark.ts";
 import { hashTaskFiles } from "../benchmarks/task-files.ts";
-import { openDeciders } from "../sweep/deciders.ts";
+import type { AgentSpec } from "../cohort/job.ts";
 import { allScripted } from "../sweep/models.ts";
 import { type CohortRunner, openRunner } from "../sweep/runner.ts";
-import type { Capabilities } from "./coordinator.ts";
-import { download, writeTaskFiles } from "./downloads.ts";
+import type { Capabilities, CoordinatorApi } from "./coordinator.ts";
+import { download, type FileEntry, writeFiles } from "./downloads.ts";
 import { needsOf, type Permissions, requirePermission } from "./permissions.ts";
 import { type Plan, promptDigest, variablesOf } from "./plan.ts";
 import { BUDGET_GATE } from "./protocol.ts";
 import type { Session } from "./session.ts";
+
+export type WorkerSession = Session<CoordinatorApi>;
 
 /** A worker's machine, made ready for one run. */
 export interface WorkerSetup {
@@ -37,7 +38,7 @@ export interface SetupOptions extends Permissions {
   concurrency: number;
 }
 
-function remoteGate(model: string, { call }: Session): Gate {
+function remoteGate(model: string, { call }: WorkerSession): Gate {
   const settle: Gate["settle"] = (permit, outcome) => call("settle", model, permit, outcome);
   return {
     async admit(ask, signal) {
@@ -54,7 +55,7 @@ function remoteGate(model: string, { call }: Session): Gate {
   };
 }
 
-function remoteBudget(session: Session): Reserver {
+function remoteBudget(session: WorkerSession): Reserver {
   const gate = remoteGate(BUDGET_GATE, session);
   return {
     async reserve(reserveUsd) {
@@ -75,13 +76,22 @@ async function openWorkerFolder(runId: string): Promise<{ index: number; scratch
 }
 
 /** What arrived is not what the run began with, so no worker may use it. */
-export class TaskChanged extends Failure {}
+export class FilesChanged extends Failure {}
+
+const changed = (owner: string) =>
+  new FilesChanged(`The files of the ${owner} have changed since the run started. Start it again.`);
+
+const fetchFiles = (hash: string, folder: string, { call }: WorkerSession) =>
+  writeFiles(
+    folder,
+    download<FileEntry>(() => call("nextPage", hash)),
+  );
 
 /** Fetches each task's files once, and checks them against the task's hash. */
 function taskFetcher(
   root: string,
   baseDir: string,
-  { call }: Session,
+  session: WorkerSession,
   permissions: Permissions,
 ): WorkerSetup["fetchTask"] {
   const copies = new Map<string, Promise<void>>();
@@ -91,12 +101,8 @@ function taskFetcher(
     const moved = { ...relocateTask(task, folder), source: task.source && { ...task.source, baseDir } };
     if (!moved.folder) return moved;
     const copy = async () => {
-      await writeTaskFiles(
-        folder,
-        download(() => call("nextPage", task.hash)),
-      );
-      if (hashTaskFiles(moved) === task.filesHash) return;
-      throw new TaskChanged(`The files of the task ${task.name} have changed since the run started. Start it again.`);
+      await fetchFiles(task.hash, folder, session);
+      if (hashTaskFiles(moved) !== task.filesHash) throw changed(`task ${task.name}`);
     };
     if (!copies.has(task.hash)) copies.set(task.hash, copy());
     await copies.get(task.hash);
@@ -104,11 +110,19 @@ function taskFetcher(
   };
 }
 
+/** The agent, with its files in `folder`. */
+async function fetchAgent(agent: AgentSpec, folder: string, session: WorkerSession): Promise<AgentSpec> {
+  if (!agent.files) return agent;
+  await fetchFiles(agent.files.hash, folder, session);
+  if (hashAgentFiles(folder) !== agent.files.hash) throw changed(`agent ${agent.name}`);
+  return { ...agent, files: { ...agent.files, folder } };
+}
+
 /** Throws a `UsageError` for whatever this machine lacks or does not allow, before it takes any cohort. */
 export async function setUpWorker(
   plan: Plan,
   runId: string,
-  session: Session,
+  session: WorkerSession,
   options: SetupOptions,
 ): Promise<WorkerSetup> {
   const { concurrency, allowLocal = false } = options;
@@ -118,7 +132,7 @@ export async function setUpWorker(
     const baseDir = unpackSources(plan.sources, join(scratch.own, "code"));
     const load = componentLoader(baseDir);
     const componentsOf = (arm: Arm) => {
-      requirePermission({ code: componentFiles(arm).length > 0 || arm.agent !== undefined }, options);
+      requirePermission({ code: componentFiles(arm).length > 0 }, options);
       return load(arm);
     };
     for (const { arm, promptDigest: expected } of plan.arms) {
@@ -126,28 +140,24 @@ export async function setUpWorker(
       throw new UsageError("This worker's prompts or tools are not the coordinator's. Install one version everywhere.");
     }
 
-    const budget = plan.budgetUsd === undefined ? undefined : remoteBudget(session);
-    const openModels = async () => {
-      const opening = Object.entries(plan.models).map(async ([name, settings]) => {
-        const model = await createModel(name, settings, baseDir);
-        const endpoint = openEndpoint(model, remoteGate(name, session), costSettingsOf(settings, budget !== undefined));
-        return [name, { model, endpoint }] as const;
-      });
-      return Object.fromEntries(await Promise.all(opening));
-    };
+    const agents: AgentSpec[] = [];
+    // One at a time, since two agents may have the same files, and a download is known by their hash.
+    for (const agent of plan.agents) {
+      agents.push(await fetchAgent(agent, join(scratch.own, `agent-${agents.length}`), session));
+    }
     const { runner, sandboxes, contextLimits } = await openRunner({
+      ...plan,
+      agents,
       concurrency,
-      sandbox: {
-        settings: plan.sandbox,
+      machine: {
         baseDir,
         // A local sandbox's path comes from the run and the cohort, so a late worker could wipe its successor's files.
         runId: allowLocal && index > 0 ? `${runId} ${index}` : runId,
         allowLocal: allowLocal && allScripted(plan.models),
         hidden: [scratch.shared, packagePath("tasks")],
       },
-      environments: plan.environments,
-      openModels,
-      decide: openDeciders(plan.routes, budget),
+      gateOf: (model) => remoteGate(model, session),
+      budget: plan.budgetUsd === undefined ? undefined : remoteBudget(session),
       componentsOf,
       signal: session.stopping,
     });

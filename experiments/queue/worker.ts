@@ -1,17 +1,26 @@
+import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
 import type { Redis } from "ioredis";
 import { isDiskFull } from "../../harness/sandbox/disk.ts";
 import { abortable, onAbort, sleep } from "../../util/abort.ts";
-import { Failure, messageOf } from "../../util/errors.ts";
+import { Failure, messageOf, UsageError } from "../../util/errors.ts";
 import { defaultConcurrency } from "../sweep/runner.ts";
 import { CohortWorker } from "./cohort-worker.ts";
 import { type Permissions, parseGrant } from "./permissions.ts";
-import { type Announcement, readAnnouncement, VERSION } from "./protocol.ts";
+import { type Announcement, answersKey, callsKey, readAnnouncement, VERSION } from "./protocol.ts";
 import { briefly, connect, parseAddress } from "./redis.ts";
-import { refusal, Session, SessionEnded } from "./session.ts";
-import { type SetupOptions, setUpWorker, type WorkerSetup } from "./worker-setup.ts";
+import { type Message, Session, SessionEnded } from "./session.ts";
+import { receive } from "./stream.ts";
+import { type SetupOptions, setUpWorker, type WorkerSession, type WorkerSetup } from "./worker-setup.ts";
 
 const POLL_SECONDS = 0.5;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const ENDINGS = {
+  lost: "The coordinator was lost. ",
+  dropped: "This worker was dropped. ",
+  refused: "This worker was refused. ",
+  left: "",
+};
 
 export interface WorkerOptions extends Permissions {
   /** `redis://` or `rediss://`. */
@@ -31,18 +40,31 @@ interface ServeOptions extends SetupOptions {
   say(text: string): void;
 }
 
+export function openSession(redis: Redis, { id, leaseSeconds }: Announcement, worker: string): WorkerSession {
+  const own = randomUUID();
+  const session: WorkerSession = new Session(redis, { session: own, worker, outbox: callsKey(id), leaseSeconds });
+  const watchCoordinator = async () => {
+    for (; ; await sleep(POLL_SECONDS, session.closed)) {
+      const found = await readAnnouncement(redis).catch(() => undefined);
+      if (found && found.id !== id) session.lose("Another has started.");
+    }
+  };
+  const hearing = receive(redis, answersKey(own), session.closed, (message: Message) => session.hear(message));
+  Promise.all([hearing, watchCoordinator()]).catch((error) => session.close(error));
+  return session;
+}
+
 /** Works for one coordinator, and throws the reason that this came to an end. */
 async function serve(redis: Redis, announced: Announcement, options: ServeOptions): Promise<never> {
-  const session = new Session(redis, announced);
+  const session = openSession(redis, announced, `${hostname()}:${process.pid}`);
   const { call, stopping } = session;
   const forget = onAbort(options.signal, () => session.stop(options.signal.reason));
   let setup: WorkerSetup | undefined;
   let jobs: CohortWorker | undefined;
   try {
     if (announced.version !== VERSION) {
-      throw refusal(
-        `It is ablate ${VERSION}, and the coordinator is ${announced.version}. Install one version everywhere.`,
-      );
+      const clash = `It is ablate ${VERSION}, and the coordinator is ${announced.version}.`;
+      throw new SessionEnded("refused", `${clash} Install one version everywhere.`);
     }
     const plan = await abortable(call("plan"), stopping);
     setup = await setUpWorker(plan, announced.runId, session, options);
@@ -81,7 +103,9 @@ export async function runWorker(options: WorkerOptions): Promise<void> {
       if (!announced) continue;
       await serve(redis, announced, { ...options, concurrency, allowEnv, signal, say, onBusy }).catch((error) => {
         if (!(error instanceof SessionEnded)) throw error;
-        say(`${error.message} Waiting for a run.`);
+        const why = ENDINGS[error.kind] + error.message;
+        if (error.kind === "refused") throw new UsageError(why);
+        say(`${why} Waiting for a run.`);
       });
     }
   } catch (error) {

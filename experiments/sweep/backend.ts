@@ -6,6 +6,9 @@ import type { ContextLimits } from "../grid/configs.ts";
 import type { Grid } from "../grid/load.ts";
 import type { Journal } from "../journal/records.ts";
 
+/** Cohorts that get ready while others hold every slot. */
+export const COHORTS_AHEAD = 2;
+
 export interface WorkerState {
   name: string;
   slots: number;
@@ -16,8 +19,8 @@ export interface WorkerState {
 export interface Backend {
   /** Its cohorts run elsewhere, so their checkpoints must be sent with their journals. */
   remote?: boolean;
-  /** The most cohorts of one model that may be under way. */
-  capacity: number;
+  /** The most cohorts of one model that may be under way. It changes as workers come and go. */
+  readonly capacity: number;
   /** The kinds of sandbox that the tasks will run in, where that is known. */
   sandboxes: string[];
   /** What each server states. A model whose server did not answer is absent. */

@@ -26,17 +26,12 @@ export class Backlog {
     );
   }
 
-  /** A cohort's arms may be skipped up to the moment that it starts, so it should start no sooner than it can run. */
-  get stopsEarly(): boolean {
-    return this.#stopping !== undefined;
-  }
-
   /** The cohorts with an episode that is needed and has not been started. */
   due(): CohortJob[] {
     return [...this.#cohorts.values()].flatMap(({ job }) => (this.#dueArms(job).length > 0 ? job : []));
   }
 
-  /** The job with only those arms, which then count as started. */
+  /** The job with only those arms, which then count as started. Until then they may be skipped, so call it late. */
   start(job: CohortJob): CohortJob {
     const arms = this.#dueArms(job);
     for (const { config } of arms) this.#cohorts.get(job.id)?.states.set(config, "started");

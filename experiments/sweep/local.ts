@@ -1,45 +1,31 @@
-import { openEndpoints } from "../../harness/models/open.ts";
+import type { LocalGate } from "../../harness/models/gate.ts";
+import { openGate } from "../../harness/models/open.ts";
+import { mapValues } from "../../util/collections.ts";
 import { taskFolder } from "../benchmarks/benchmark.ts";
-import type { OpenBackend } from "./backend.ts";
-import { openDeciders } from "./deciders.ts";
-import { allScripted, settingsInUse } from "./models.ts";
-import { defaultConcurrency, openRunner } from "./runner.ts";
-
-/** Cohorts that get their images ready while others hold every slot. */
-const AHEAD = 2;
+import { COHORTS_AHEAD, type OpenBackend } from "./backend.ts";
+import { allScripted } from "./models.ts";
+import { defaultConcurrency, openRunner, requirementsOf } from "./runner.ts";
 
 export const localBackend: OpenBackend = async (setup) => {
-  const { grid, dir, runId, tasks, budget, maxWaitSeconds, signal, concurrency = defaultConcurrency() } = setup;
-  const { baseDir, settings } = grid;
-  const { models, routes } = settingsInUse(grid);
+  const { grid, dir, runId, tasks, budget, signal, onNotice, concurrency = defaultConcurrency() } = setup;
+  const required = requirementsOf(grid, tasks);
+  const gates = mapValues(required.models, (settings, name) => openGate(name, settings, setup));
   const hidden = [dir, ...tasks.flatMap((task) => taskFolder(task) ?? [])];
-  const { runner, opened, sandboxes, contextLimits } = await openRunner({
+  const { runner, sandboxes, contextLimits } = await openRunner({
+    ...required,
     concurrency,
-    sandbox: {
-      settings: settings.sandbox,
-      baseDir,
-      runId,
-      allowLocal: allScripted(models),
-      hidden,
-      onNotice: setup.onNotice,
-    },
-    environments: tasks.map((task) => task.environment),
-    openModels: () => openEndpoints(models, { baseDir, budget, maxWaitSeconds }),
-    decide: openDeciders(routes, budget),
+    machine: { baseDir: grid.baseDir, runId, allowLocal: allScripted(required.models), hidden, onNotice },
+    gateOf: (model) => gates[model] as LocalGate,
+    budget,
     componentsOf: grid.componentsOf,
     signal,
   });
-  const agents = grid.arms.flatMap(({ inputs }) => inputs.agent ?? []);
-  await runner.agents.install(agents, hidden, signal).catch(async (error: unknown) => {
-    await runner.close();
-    throw error;
-  });
   return {
-    capacity: concurrency + AHEAD,
+    capacity: concurrency + COHORTS_AHEAD,
     sandboxes,
     contextLimits,
     run: (job, journal, cohortSignal) => runner.run(job, journal, cohortSignal),
-    gateState: (model) => opened[model]?.gate.state(),
+    gateState: (model) => gates[model]?.state(),
     close: () => runner.close(),
   };
 };

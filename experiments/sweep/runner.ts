@@ -2,18 +2,26 @@ import { availableParallelism } from "node:os";
 import PQueue from "p-queue";
 import type { Components } from "../../harness/components.ts";
 import type { Arm } from "../../harness/config/arm.ts";
-import type { OpenModel } from "../../harness/models/open.ts";
+import type { Reserver } from "../../harness/models/budget.ts";
+import { createModel } from "../../harness/models/create.ts";
+import type { Gate } from "../../harness/models/gate.ts";
+import { costSettingsOf, type OpenModel, openEndpoint } from "../../harness/models/open.ts";
 import { openSandboxes, type SandboxOptions } from "../../harness/sandbox/provider.ts";
 import type { EnvironmentSpec, SandboxProvider } from "../../harness/sandbox/sandbox.ts";
 import { abortable } from "../../util/abort.ts";
 import { mapValues } from "../../util/collections.ts";
+import { distinct } from "../../util/json.ts";
 import { AgentHost } from "../agents/host.ts";
+import type { Task } from "../benchmarks/benchmark.ts";
 import { runCohort } from "../cohort/driver.ts";
-import { type CohortJob, cohortOf } from "../cohort/job.ts";
+import { type AgentSpec, type CohortJob, cohortOf } from "../cohort/job.ts";
 import type { Services } from "../cohort/services.ts";
+import type { Grid } from "../grid/load.ts";
+import type { GridSettings } from "../grid/schema.ts";
 import type { Journal } from "../journal/records.ts";
 import { withCheckpointStore } from "./checkpoint-store.ts";
-import { probeLimits } from "./models.ts";
+import { openDeciders } from "./deciders.ts";
+import { probeLimits, settingsInUse } from "./models.ts";
 import { TaskPool } from "./task-pool.ts";
 
 /** An agent mostly waits for its model, so a core can serve several sandboxes. */
@@ -65,31 +73,57 @@ export class CohortRunner {
   }
 }
 
-interface RunnerSetup<Opened> extends Omit<RunnerOptions, "provider" | "endpoints"> {
-  sandbox: SandboxOptions;
+/** What a run needs of each machine that runs its cohorts, as plain data. */
+export interface Requirements extends Pick<GridSettings, "models" | "routes" | "sandbox"> {
   /** Each must have a kind of sandbox that can run it. */
   environments: EnvironmentSpec[];
-  openModels(): Promise<Record<string, Opened>>;
+  agents: AgentSpec[];
+}
+
+export const requirementsOf = (grid: Grid, tasks: Task[]): Requirements => ({
+  ...settingsInUse(grid),
+  sandbox: grid.settings.sandbox,
+  environments: distinct(tasks.map((task) => task.environment)),
+  agents: distinct(grid.arms.flatMap(({ inputs }) => inputs.agent ?? [])),
+});
+
+interface RunnerSetup extends Requirements, Pick<RunnerOptions, "concurrency" | "componentsOf"> {
+  machine: Omit<SandboxOptions, "settings"> & { baseDir: string; hidden: string[] };
+  /** The gates and the budget are in this process, or in a queue's coordinator. */
+  gateOf(model: string): Gate;
+  budget?: Reserver;
   signal: AbortSignal;
 }
 
-/** Throws a `UsageError` for a sandbox or a key that this machine lacks. */
-export async function openRunner<Opened extends Omit<OpenModel, "gate">>(setup: RunnerSetup<Opened>) {
-  const { sandbox, environments, openModels, signal, ...options } = setup;
-  const provider = openSandboxes(sandbox);
+async function openModels({ models, machine, gateOf, budget }: RunnerSetup) {
+  const opened: Record<string, Omit<OpenModel, "gate">> = {};
+  for (const [name, settings] of Object.entries(models)) {
+    const model = await createModel(name, settings, machine.baseDir);
+    opened[name] = {
+      model,
+      endpoint: openEndpoint(model, gateOf(name), costSettingsOf(settings, budget !== undefined)),
+    };
+  }
+  return opened;
+}
+
+/** Throws a `UsageError` for a sandbox or a key that this machine lacks, or an agent that it cannot install. */
+export async function openRunner(setup: RunnerSetup) {
+  const { machine, concurrency, componentsOf, signal } = setup;
+  const decide = openDeciders(setup.routes, setup.budget);
+  const provider = openSandboxes({ ...machine, settings: setup.sandbox });
+  let runner: CohortRunner | undefined;
   try {
     // Finding a sandbox waits on other programs, so it overlaps with loading the models' SDKs.
-    const finding = Promise.all(environments.map((spec) => provider.kindFor(spec)));
-    const [kinds, opened] = await Promise.all([finding, openModels()]);
+    const finding = Promise.all(setup.environments.map((spec) => provider.kindFor(spec)));
+    const [kinds, opened] = await Promise.all([finding, openModels(setup)]);
+    const contextLimits = await probeLimits(opened, signal);
     const endpoints = mapValues(opened, ({ endpoint }) => endpoint);
-    return {
-      runner: new CohortRunner({ ...options, provider, endpoints }),
-      opened,
-      sandboxes: [...new Set(kinds)],
-      contextLimits: await probeLimits(opened, signal),
-    };
+    runner = new CohortRunner({ concurrency, componentsOf, provider, endpoints, decide });
+    await runner.agents.install(setup.agents, machine.hidden, signal);
+    return { runner, sandboxes: [...new Set(kinds)], contextLimits };
   } catch (error) {
-    await provider.close();
+    await (runner ?? provider).close();
     throw error;
   }
 }

@@ -12,8 +12,6 @@ import type { Backlog } from "./backlog.ts";
 import type { CheckpointQuota } from "./checkpoint-quota.ts";
 import { objectRecords, receiveObjects } from "./checkpoint-store.ts";
 
-/** Cohorts that wait in a queue beside those that its workers hold, where arms may still be skipped. */
-const QUEUED_AHEAD = 2;
 const RESIZE_MS = 500;
 
 /** A cohort's journal that nothing is writing to any more, with all of its records. */
@@ -45,7 +43,7 @@ async function runJob(
   const checkpointFile = checkpointPath(dir, journalPath(dir, job.key, job.id));
   let file: JournalFile | undefined;
   let received: PackFile | undefined;
-  // A queue keeps thousands of cohorts waiting, so a journal is read only when its cohort starts.
+  // Many cohorts may wait on a queue, so a journal is read only when a worker starts its cohort.
   const open = () => (file ??= openJournal(dir, job, job.task));
   const pack = () => (received ??= new PackFile(checkpointFile));
   const unscored = new Set(job.arms.map(({ config }) => config));
@@ -72,15 +70,10 @@ async function runJob(
   if (file) onJournalClosed?.({ file: file.file, kind: job.task.kind, records: file.contents.records });
 }
 
-function capacityOf({ backend, backlog }: Schedule): number {
-  const workers = backlog.stopsEarly ? backend.workers?.() : undefined;
-  return workers?.reduce((sum, { slots }) => sum + slots, QUEUED_AHEAD) ?? backend.capacity;
-}
-
 /** Runs one model's cohorts in order, and adds it to `halted` if it will make no more calls. */
 async function runModel(model: string, schedule: Schedule, halted: Set<string>): Promise<void> {
-  const { backlog, stop } = schedule;
-  const queue = new PQueue({ concurrency: capacityOf(schedule) });
+  const { backend, backlog, stop } = schedule;
+  const queue = new PQueue({ concurrency: backend.capacity });
   const run = async (due: CohortJob) => {
     try {
       const job = backlog.start(due);
@@ -94,7 +87,7 @@ async function runModel(model: string, schedule: Schedule, halted: Set<string>):
     }
   };
   // Workers come and go.
-  const timer = setInterval(() => (queue.concurrency = capacityOf(schedule)), RESIZE_MS);
+  const timer = setInterval(() => (queue.concurrency = backend.capacity), RESIZE_MS);
   for (const job of backlog.due()) if (job.key.model === model) void queue.add(() => run(job));
   await queue.onIdle();
   clearInterval(timer);

@@ -1,8 +1,9 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { openRun } from "../../experiments/index.ts";
-import { localQueue, needsRedis } from "../queue/support.ts";
+import { client } from "../queue/manual-worker.ts";
+import { localQueue, needsRedis, until } from "../queue/support.ts";
 import { startAblate } from "../support/cli.ts";
 import { writeFiles } from "../support/files.ts";
 import { describeNeeding, program } from "../support/needs.ts";
@@ -152,13 +153,13 @@ export default (arm) => ({ *beforeFinish(_, context) {
     const grid = agentStudy({ server: await chatServer({ reply }), agents });
     grid.write({ defaults: { agent: "mine", agent_env: { FOLDER: grid.dir } } });
     const wait = "touch $FOLDER/waiting; until [ -e $FOLDER/suspended ]; do sleep 0.05; done";
-    const until = (name) => vi.waitUntil(() => existsSync(`${grid.dir}/${name}`), { timeout: 100_000 });
+    const untilMade = (name) => vi.waitUntil(() => existsSync(`${grid.dir}/${name}`), { timeout: 100_000 });
     const { child, done } = startAblate(["run", grid.file, "--out", grid.out, "--no-report"]);
     onTestFinished(() => child.kill("SIGINT") && done);
-    await until("waiting");
+    await untilMade("waiting");
     child.kill("SIGSTOP");
     writeFiles(grid.dir, { suspended: "" });
-    await until("gone").finally(() => child.kill("SIGCONT"));
+    await untilMade("gone").finally(() => child.kill("SIGCONT"));
     await done;
     expect(rowsOf(openRun(grid.out))).toMatchObject([{ resolved: true, stop: "finished", recovery: "rewound" }]);
   });
@@ -344,10 +345,9 @@ describeNeeding("another agent in a sandbox", [...needsLinux, program("bwrap")],
 });
 
 describeNeeding("another agent under a queue", [...needsLinux, ...needsRedis], () => {
-  test("runs on a worker that allows code, and an agent's own files are refused", async () => {
+  test("runs on a worker that allows code", async () => {
     const server = await chatServer({ reply: solving });
     const { backend, worker } = await localQueue();
-    await expect(agentStudy({ server }).run({ backend })).rejects.toThrow(/files are not sent to workers/);
     const grid = study({
       server,
       agents: { mine: { command: "node main.mjs" } },
@@ -357,5 +357,29 @@ describeNeeding("another agent under a queue", [...needsLinux, ...needsRedis], (
     expect((await worker().ended).message).toContain("--allow-code");
     worker({ allowCode: true });
     expect(rowsOf(await running)).toMatchObject([{ resolved: true, turns: 3, input_tokens: server.billed.prompt }]);
+  });
+
+  test("gets its files as the run began with them, and without those that may hold keys", async () => {
+    const files = { "own/lib/main.mjs": readFileSync(`${ownAgent.files}/main.mjs`), "own/lib/.env": "KEY=secret" };
+    const server = await chatServer({ reply: solving });
+    const agents = { mine: { files: "own", command: "node $AGENT_DIR/lib/main.mjs" } };
+    const grid = study({ server, files, agents, defaults: { agent: "mine" } });
+    const { backend, worker, redis, notices, joined } = await localQueue();
+    const monitor = await client(redis.url).monitor();
+    onTestFinished(() => monitor.disconnect());
+    const traffic = [];
+    monitor.on("monitor", (_, args) => traffic.push(args.join(" ")));
+    const running = grid.run({ backend });
+    await until(() => notices.length > 0);
+    writeFiles(grid.dir, { "own/late.txt": "" });
+    expect((await worker({ allowCode: true }).ended).message).toContain("The files of the agent mine have changed");
+    rmSync(`${grid.dir}/own/late.txt`);
+    worker({ allowCode: true });
+    await joined(1);
+    rmSync(`${grid.dir}/own`, { recursive: true });
+    expect(rowsOf(await running)).toMatchObject([{ resolved: true, turns: 3 }]);
+    await until(() => traffic.join().includes('"finish"'));
+    expect(traffic.join()).toContain("lib/main.mjs");
+    expect(traffic.join()).not.toContain("lib/.env");
   });
 });

@@ -76,7 +76,7 @@ describeNeeding("a cohort that changes hands", needsRedis, () => {
       const { session, take, inject } = await manualWorker(queue.redis.url);
       const { job } = await take();
       // The coordinator finds that the calls before this one are missing.
-      await inject({ seq: 1000, method: "heartbeat" });
+      await inject({ seq: 1000, type: "heartbeat" });
       await until(() => session.stopping.aborted);
       await job.moveToWait(job.token);
     }
@@ -107,16 +107,16 @@ describeNeeding("a session's messages", needsRedis, () => {
     const { job } = await take();
     // A second `start` would find the cohort owned, and drop its owner.
     for (const request of requests()) await inject(request);
-    await session.call("heartbeat");
-    await send(client(queue.redis.url), answersKey(requests()[0].session), { seq: 1000, call: 1000 });
+    await session.call("plan");
+    await send(client(queue.redis.url), answersKey(requests()[0].session), { seq: 1000, type: "heartbeat" });
     await until(() => session.closed.aborted);
-    expect(session.closed.reason.message).toBe("The coordinator was lost. Redis lost a message.");
+    expect(session.closed.reason).toMatchObject({ kind: "lost", message: "Redis lost a message." });
     await job.moveToWait(job.token);
     queue.worker();
     expect(rowsOf(await running)).toMatchObject([{ resolved: true }]);
     expect(queue.notices.filter((text) => text.includes("manual"))).toEqual([
       expect.stringContaining("has joined"),
-      expect.stringContaining("has left"),
+      expect.stringContaining("has lost the coordinator. Redis lost a message."),
     ]);
   });
 

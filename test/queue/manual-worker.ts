@@ -4,8 +4,8 @@ import { Redis } from "ioredis";
 import { onTestFinished, vi } from "vitest";
 import { download } from "../../experiments/queue/downloads.ts";
 import { callsKey, QUEUE, readAnnouncement } from "../../experiments/queue/protocol.ts";
-import { Session } from "../../experiments/queue/session.ts";
 import { send } from "../../experiments/queue/stream.ts";
+import { openSession } from "../../experiments/queue/worker.ts";
 import { until } from "./support.ts";
 
 export function client(url) {
@@ -21,7 +21,7 @@ export async function manualWorker(url) {
   const sent = vi.spyOn(redis, "sendCommand");
   const requests = () =>
     sent.mock.calls.flatMap(([{ name, args }]) => (name === "xadd" ? JSON.parse(args.at(-1)) : []));
-  const session = new Session(redis, announced, "manual");
+  const session = openSession(redis, announced, "manual");
   const leave = (reason) => session.close(new Error(reason));
   onTestFinished(() => leave("The test has ended."));
   await session.call("join", { slots: 1, sandboxes: ["local"], contextLimits: {} });
@@ -48,7 +48,7 @@ export async function manualWorker(url) {
     async sendLate(method, ...args) {
       const sentSoFar = requests();
       for (const request of sentSoFar.slice(1).concat({ ...sentSoFar[0], seq: sentSoFar.length + 1 })) {
-        await send(redis, callsKey(announced.id), { ...request, method, args });
+        await send(redis, callsKey(announced.id), { ...request, type: "call", method, args });
       }
     },
   };

@@ -3,10 +3,11 @@ import type { Arm } from "../../harness/config/arm.ts";
 import { packSources, type SourceBundle } from "../../harness/config/modules.ts";
 import { DEFAULT_PROMPTS } from "../../harness/config/prompts.ts";
 import { firstRequest } from "../../harness/loop/agent.ts";
+import { refuseHidden } from "../../harness/sandbox/mounts.ts";
 import { digest, distinct } from "../../util/json.ts";
 import type { Task } from "../benchmarks/benchmark.ts";
 import type { VariableRequest } from "../benchmarks/task.ts";
-import type { BackendSetup } from "../sweep/backend.ts";
+import { type BackendSetup, hiddenFolders } from "../sweep/backend.ts";
 import { type Requirements, requirementsOf } from "../sweep/runner.ts";
 
 /** What a worker must be able to do before it takes a cohort. It names keys' variables, and holds no key. */
@@ -26,9 +27,13 @@ export function promptDigest(arm: Arm, components: Components): string {
 /** The host's variables that running and grading a task would read. */
 export const variablesOf = (task: Task): VariableRequest[] => task.hostVariables ?? [];
 
-export function planOf({ grid, tasks, budget }: BackendSetup): Plan {
+export function planOf(setup: BackendSetup): Plan {
+  const { grid, tasks, budget } = setup;
+  const required = requirementsOf(grid, tasks);
+  // A worker has only a copy, and cannot tell that it holds the tasks' solutions.
+  for (const { files } of required.agents) if (files) refuseHidden([{ source: files.folder }], hiddenFolders(setup));
   return {
-    ...requirementsOf(grid, tasks),
+    ...required,
     budgetUsd: budget?.capUsd,
     arms: grid.arms.map(({ arm, components }) => ({ arm, promptDigest: promptDigest(arm, components) })),
     variables: distinct(tasks.flatMap(variablesOf)),

@@ -132,7 +132,7 @@ export async function setUpWorker(
     const baseDir = unpackSources(plan.sources, join(scratch.own, "code"));
     const load = componentLoader(baseDir);
     const componentsOf = (arm: Arm) => {
-      requirePermission({ code: componentFiles(arm).length > 0 }, options);
+      requirePermission({ code: componentFiles(arm).length > 0 || arm.agent !== undefined }, options);
       return load(arm);
     };
     for (const { arm, promptDigest: expected } of plan.arms) {

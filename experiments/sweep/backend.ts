@@ -1,6 +1,6 @@
 import type { Budget } from "../../harness/models/budget.ts";
 import type { GateState } from "../../harness/models/gate.ts";
-import type { Task } from "../benchmarks/benchmark.ts";
+import { type Task, taskFolder } from "../benchmarks/benchmark.ts";
 import type { CohortJob } from "../cohort/job.ts";
 import type { ContextLimits } from "../grid/configs.ts";
 import type { Grid } from "../grid/load.ts";
@@ -44,6 +44,12 @@ export interface BackendSetup {
   signal: AbortSignal;
   onNotice?(text: string): void;
 }
+
+/** The folders that no agent may see. */
+export const hiddenFolders = ({ dir, tasks }: BackendSetup) => [
+  dir,
+  ...tasks.flatMap((task) => taskFolder(task) ?? []),
+];
 
 /** Throws a `UsageError` for whatever would stop the run, before anything is spent. */
 export type OpenBackend = (setup: BackendSetup) => Promise<Backend>;

@@ -1,16 +1,15 @@
 import type { LocalGate } from "../../harness/models/gate.ts";
 import { openGate } from "../../harness/models/open.ts";
 import { mapValues } from "../../util/collections.ts";
-import { taskFolder } from "../benchmarks/benchmark.ts";
-import { COHORTS_AHEAD, type OpenBackend } from "./backend.ts";
+import { COHORTS_AHEAD, hiddenFolders, type OpenBackend } from "./backend.ts";
 import { allScripted } from "./models.ts";
 import { defaultConcurrency, openRunner, requirementsOf } from "./runner.ts";
 
 export const localBackend: OpenBackend = async (setup) => {
-  const { grid, dir, runId, tasks, budget, signal, onNotice, concurrency = defaultConcurrency() } = setup;
+  const { grid, runId, tasks, budget, signal, onNotice, concurrency = defaultConcurrency() } = setup;
   const required = requirementsOf(grid, tasks);
   const gates = mapValues(required.models, (settings, name) => openGate(name, settings, setup));
-  const hidden = [dir, ...tasks.flatMap((task) => taskFolder(task) ?? [])];
+  const hidden = hiddenFolders(setup);
   const { runner, sandboxes, contextLimits } = await openRunner({
     ...required,
     concurrency,

@@ -359,6 +359,12 @@ describeNeeding("another agent under a queue", [...needsLinux, ...needsRedis], (
     expect(rowsOf(await running)).toMatchObject([{ resolved: true, turns: 3, input_tokens: server.billed.prompt }]);
   });
 
+  test("is refused where its files hold the tasks", async () => {
+    const agents = { mine: { files: "tasks", command: "true" } };
+    const grid = study({ server: await chatServer({ reply: solving }), agents, defaults: { agent: "mine" } });
+    await expect(grid.run({ backend: (await localQueue()).backend })).rejects.toThrow("the agent must not see");
+  });
+
   test("gets its files as the run began with them, and without those that may hold keys", async () => {
     const files = { "own/lib/main.mjs": readFileSync(`${ownAgent.files}/main.mjs`), "own/lib/.env": "KEY=secret" };
     const server = await chatServer({ reply: solving });

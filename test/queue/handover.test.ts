@@ -50,6 +50,22 @@ describeNeeding("a cohort that changes hands", needsRedis, () => {
     expect(rowsOf(await running)).toMatchObject([{ status: "error", error: "Here too." }]);
   });
 
+  test("a worker that is winding down keeps a job's cohort until it leaves, and is not taken for lost", async () => {
+    const queue = await localQueue();
+    const running = study({ server: await chatServer({ reply: finish }), defaults: oneArm }).run({
+      backend: queue.backend,
+    });
+    const [first, second] = [await manualWorker(queue.redis.url), await manualWorker(queue.redis.url)];
+    const { job, arms } = await first.take();
+    first.session.stop(new Error("It was told to stop."));
+    await first.session.call("plan");
+    expect(await second.session.call("start", job.id)).toBe("retry");
+    await first.session.call("append", job.id, solved(arms));
+    await first.leave("It has wound down.");
+    expect(rowsOf(await running)).toMatchObject([{ resolved: true }]);
+    expect(queue.notices.join()).not.toContain("lost");
+  });
+
   test("a worker keeps its cohort for longer than the lease, and through cut connections", async () => {
     const gate = held(finish);
     const server = await chatServer({ reply: gate.reply });

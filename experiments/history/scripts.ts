@@ -109,7 +109,12 @@ scratch=$(mktemp -d) && mkdir "$scratch/work" || exit
 
 # Take the agent's code, without what it did to the tests or to their runner's settings.
 tar -xf "$work" --no-same-owner -C "$scratch/work" || exit
-(cd "$scratch/work" && find . -mindepth 1 -printf '%P\\0' | LC_ALL=C grep -azE ${quote(Buffer.from(testSidePattern, "latin1"))} | xargs -0r rm -rf --)
+(cd "$scratch/work" && find . -mindepth 1 -printf '%P\\0' | LC_ALL=C grep -azE ${quote(Buffer.from(testSidePattern, "latin1"))}) >"$scratch/tests.list"
+# A build tool would otherwise keep what the agent built from its own version of a test.
+while IFS= read -rd '' file; do
+  [ ! -f "$file" ] || [ ! "$scratch/work/$file" -nt "$file" ] || touch -- "$file"
+done <"$scratch/tests.list"
+(cd "$scratch/work" && xargs -0r rm -rf --) <"$scratch/tests.list"
 remove_listed code.list
 tar -cC "$scratch/work" . | tar -x --no-same-owner
 

@@ -112,6 +112,16 @@ describeNeeding("tasks from a history", [program("git"), program("bwrap")], () =
     expect(await attempt(task, provider, own)).toMatchObject({ resolved: true });
   });
 
+  test("what the agent built from its own version of a test is built again", async () => {
+    const build = "[ built.sh -nt tests/test_old.sh ] || cp tests/test_old.sh built.sh";
+    const repo = started({ "old.sh": "true", "tests/test_old.sh": ". ./old.sh" });
+    repo.commit("Add a", feature("a"));
+    await repo.make({ test: `${build}; bash run.sh ./built.sh {tests}` });
+    const work = `echo 'a() { echo a; }' >a.sh; echo false >old.sh; echo true >tests/test_old.sh
+      touch -d '1 minute ago' tests/test_old.sh; ${build}`;
+    expect(await attempt(await onlyTask(repo), sandboxes("bubblewrap"), work)).toMatchObject({ resolved: false });
+  });
+
   test("code that ends one of Node's test files early does not pass", async () => {
     const repo = started();
     const testOf = (name) => `require("node:test")("${name}", () => require("assert").ok(require("../${name}.js")));`;

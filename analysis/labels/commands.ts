@@ -54,7 +54,9 @@ export function shellOperations(script: string, workspace: Workspace, depth = 0)
   let upstreamActed = false;
   return commandsOf(script).flatMap((command) => {
     if (command.wraps && command.program !== "find") return [];
-    const own = programOperations(command, workspace, depth);
+    // As in `cat <<EOF | python`.
+    const input = command.input ?? (command.piped && upstream?.program === "cat" ? upstream.input : undefined);
+    const own = programOperations({ ...command, input }, workspace, depth);
     const saved = outputOperations(command, command.piped ? upstream : undefined, workspace);
     // Output that is saved or submitted is not read, and a filter such as `| tail` only trims another command's.
     const notShown = saved.length > 0 || submits || (command.piped && upstreamActed);

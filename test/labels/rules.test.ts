@@ -120,6 +120,7 @@ describe("a terminal call", () => {
     "sqlite3 main.db < answer.py",
     "curl -s -o /dev/null localhost:8080",
     "python3 < answer.py",
+    "cat <<'EOF' | python3\nfrom answer import solve\nEOF",
     "ls -l answer.pyc",
     "ss -ltn",
     "service nginx status",

@@ -159,6 +159,19 @@ describe("a server whose counts stop growing", () => {
   });
 });
 
+test.each([
+  ["are waited out if its server has stopped counting prompts", [1, 0], { stop: "finished", resolved: true, turns: 2 }],
+  ["are the model's if its server counts their prompts", [1, 1], { stop: "format_errors" }],
+  ["are the model's if its server counts no prompt at all", [0, 0], { stop: "format_errors" }],
+])("empty replies %s", async (_, [usually, meanwhile], row) => {
+  const isEmpty = ({ index }) => index >= 1 && index <= 3;
+  const server = await chatServer({
+    reply: ({ index }) => (index === 0 ? { calls: [bash("touch done")] } : isEmpty({ index }) ? "" : "Done."),
+    counted: (request) => request.promptTokens * (isEmpty(request) ? meanwhile : usually),
+  });
+  expect(rowsOf(await study({ server }).run())).toMatchObject([row]);
+});
+
 test("an impossible count causes no overflow and no cost", async () => {
   const counted = (request) => (turnOf(request) === 1 ? 2 ** 31 - 1 : request.promptTokens);
   const server = await chatServer({ reply: playing(["ls", "touch done"]), counted });

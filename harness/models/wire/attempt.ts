@@ -1,6 +1,6 @@
 import { onAbort } from "../../../util/abort.ts";
 import { codeOf, messageOf } from "../../../util/errors.ts";
-import type { ModelReply, ModelRequest } from "../messages.ts";
+import { inputTokens, type ModelReply, type ModelRequest } from "../messages.ts";
 import { type AttemptOptions, ModelError, type ModelErrorDetails, type ModelErrorKind } from "../model.ts";
 import { Draft } from "./draft.ts";
 import { classify, type ServerError, unparsedOutput } from "./errors.ts";
@@ -39,6 +39,18 @@ function errorInStream(thrown: unknown): string | undefined {
   if ("error" in thrown && thrown.error) return JSON.stringify(thrown.error);
   // Google's SDK keeps the event only in its message.
   return thrown.name === "ApiError" ? thrown.message.slice(thrown.message.indexOf("{")) : undefined;
+}
+
+/** Servers that have given a real reply without counting its prompt. */
+const uncounting = new WeakSet<Target>();
+
+/** A gateway whose server is down may answer with nothing. A model that says nothing has still read the prompt. */
+function requireModelRan(target: Target, { text, reasoning, calls, usage, prompt, ending = "stop" }: Draft): void {
+  const counted = usage ?? prompt;
+  if (counted && inputTokens({ ...counted, output: 0 }) > 0) return;
+  if (text || reasoning || calls.length > 0) uncounting.add(target);
+  else if (ending === "stop" && !uncounting.has(target))
+    throw new Error("it was empty, and its prompt was not counted");
 }
 
 /** What differs between APIs in making one attempt. */
@@ -111,6 +123,7 @@ export async function attempt<Event>(
     if (connection.broken) throw connection.broken;
     // A gateway may send [DONE] after its server has broken off, but then it has no usage to send.
     if (!draft.ending && !(draft.usage && connection.complete)) throw new Error("the stream ended early");
+    requireModelRan(target, draft);
     return draft.reply(draft.ending);
   } catch (error) {
     const unparsed = unparsedOutput(connection.refusal ?? { body: errorInStream(error) ?? "" });

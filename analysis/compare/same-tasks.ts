@@ -77,8 +77,3 @@ export function onSameTasks<T extends ConfigSummary>(summaries: T[], options: Sa
     narrowed: configs.some((each) => !summaries.includes(each)),
   };
 }
-
-/** For a table of each config's own figures. Once some have stopped early, those would be over very different tasks. */
-export function sideBySide<T extends ConfigSummary>(summaries: T[], options: SameTasksOptions = {}): T[] {
-  return summaries.some(stoppedEarly) ? onSameTasks(summaries, options).configs : summaries;
-}

@@ -24,14 +24,16 @@ export type SummaryMemo = Map<string, { bytes: number; summary: CohortSummary }>
 
 /** The saved figures if they were made when the journal had its present length, or else new ones, which are kept. */
 export function summaryOf(file: string, memo?: SummaryMemo): CohortSummary {
-  const bytes = statSync(file).size;
+  const { size: bytes, mtimeMs } = statSync(file);
+  // The writer saw the true records. A reader may have seen an edited journal, which can be mended at the same length.
+  const [writersKey, readersKey] = [cacheKey(bytes), `${cacheKey(bytes)} ${mtimeMs}`];
+  const saved = (key: string) => readCacheFile<CohortSummary>(cachePath(file), key);
   const known = memo?.get(file);
-  let summary = known?.bytes === bytes ? known.summary : readCacheFile<CohortSummary>(cachePath(file), cacheKey(bytes));
+  let summary = known?.bytes === bytes ? known.summary : (saved(writersKey) ?? saved(readersKey));
   if (!summary) {
     const { value, damage, bytesRead } = deriveFromJournal(file, summarize);
     summary = { ...value, damage };
-    // A damaged journal may be mended without a change in its length.
-    if (!memo && !damage && bytesRead === bytes) writeCacheFile(cachePath(file), cacheKey(bytes), value);
+    if (!memo && !damage && bytesRead === bytes) writeCacheFile(cachePath(file), readersKey, value);
   }
   memo?.set(file, { bytes, summary });
   return summary;

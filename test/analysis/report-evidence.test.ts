@@ -142,7 +142,8 @@ describeReports("a report's figures rest on what they claim", (test, { open, sho
   test("the quickstart, stopped by its budget, compares on shared tasks, and its resume replaces every file", async () => {
     const dir = join(scratch(), "run");
     const run = (...more) => ablate(["run", packagePath("grids/quickstart.yaml"), "--out", dir, ...more]);
-    expect((await run("--budget", "0.1", "--concurrency", "1")).stderr).toContain("The run is incomplete");
+    const { stdout, stderr } = await run("--budget", "0.1", "--concurrency", "1");
+    expect(stderr).toContain("The run is incomplete");
     expect((await ablate(["report", dir])).status).toBe(0);
 
     const { manifest, episodes } = openRun(dir);
@@ -168,6 +169,7 @@ describeReports("a report's figures rest on what they claim", (test, { open, sho
     for (const { label } of manifest.configs) {
       const shared = rowsOf(label).filter(everyArm);
       const success = +(100 * mean(shared.map(({ resolved }) => Number(resolved)))).toFixed(1);
+      expect(stdout).toMatch(new RegExp(`^${label} +\\d+/13 +${tasks} +${Math.round(success)}% `, "m"));
       expect(plot).toContain(`${label}: ${success}%, $${+mean(shared.map((row) => row.cost_usd)).toPrecision(3)}`);
     }
     const folder = join(dir, "report-files");

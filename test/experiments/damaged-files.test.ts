@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
@@ -44,11 +44,14 @@ test.each(["summary", "labels"])("a damaged or edited %s file is ignored, and ma
   }
 });
 
-test("an older run's journals are read once, or each time where nothing can be saved", () => {
+test("an older run's journals are read again only once changed, or each time where nothing can be saved", () => {
   const { dir, journal, beside } = olderRun();
+  utimesSync(journal, 1, 1);
   const { episodes } = openRun(dir);
   const whole = readFileSync(journal);
   writeFileSync(journal, " ".repeat(whole.length));
+  expect(openRun(dir).episodes).not.toEqual(episodes);
+  utimesSync(journal, 1, 1);
   expect(openRun(dir).episodes).toEqual(episodes);
 
   // A folder in its place stands for a run that cannot be written to.

@@ -189,9 +189,9 @@ test("a field of a journal that is renamed gives rows or names its line, and cra
   await grid.run();
   const [file] = journalFiles(grid.out);
   const text = readFileSync(file, "utf8");
-  rmSync(file.replace(/jsonl$/, "summary.json"));
   const named = new Set();
   for (const { index, 1: field } of text.matchAll(/"(?!version)(\w+)":/g)) {
+    rmSync(file.replace(/jsonl$/, "summary.json"), { force: true });
     writeFileSync(file, `${text.slice(0, index + 1)}_${text.slice(index + 2)}`);
     const run = openRun(grid.out);
     const [{ row }] = run.episodes;

@@ -74,7 +74,8 @@ describeInBrowser("the viewer in Chromium", (test, { newPage }) => {
     const { page, url } = await visit((await (await tierStudy({ tasks: { short: {} } })).run()).dir);
     const heard = [];
     const neighbour = createServer((request, response) => {
-      heard.push(request.rawHeaders);
+      // The browser may ask for an icon at any time, with the neighbour's own page as the referrer.
+      if (request.url !== "/favicon.ico") heard.push(request.rawHeaders);
       response.setHeader("Content-Type", "text/html").end("<p>Another server</p>");
     }).listen(0, "127.0.0.1");
     onTestFinished(() => void neighbour.close());
@@ -83,7 +84,7 @@ describeInBrowser("the viewer in Chromium", (test, { newPage }) => {
 
     await page.getByRole("link", { name: "Episodes" }).click();
     await page.waitForURL(`${url}episodes`);
-    await page.evaluate(`location.href = "${address}"`);
+    await page.evaluate(`void setTimeout(() => (location.href = "${address}"))`);
     await page.waitForURL(address);
     expect(heard.length).toBeGreaterThan(0);
     expect(heard.flat().filter((header) => /^(referer|cookie)$/i.test(header))).toEqual([]);

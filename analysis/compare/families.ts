@@ -2,7 +2,7 @@ import type { AxisValue, Config, Family } from "../../experiments/journal/manife
 import type { Run } from "../../experiments/journal/run.ts";
 import { type Comparison, comparePairs } from "./comparison.ts";
 import { type CompareOptions, correctFamily } from "./estimate.ts";
-import { episodesByConfig, pairUp, type TaskPairs } from "./pairs.ts";
+import { episodesByConfig, pairAll, type TaskPairs } from "./pairs.ts";
 
 export interface ConfigComparison extends Comparison {
   /** The treatment's value of the family's axis. */
@@ -24,14 +24,24 @@ export const isInterim = ({ manifest, episodes }: Results) =>
 /** Gives the pairs of any two configs of one benchmark, by their ids. */
 export type PairsOf = (treatment: string, baseline: string) => TaskPairs[];
 
-export function pairer({ episodes }: Results): PairsOf {
+export function pairer({ manifest, episodes }: Results): PairsOf {
   const byConfig = episodesByConfig(episodes);
-  const paired = new Map<string, TaskPairs[]>();
+  const joined = new Map<string, TaskPairs[]>();
+  const declared = manifest.families.flatMap(({ tests }) => tests);
+  const keyOf = (treatment: string, baseline: string) => JSON.stringify([treatment, baseline]);
   return (treatment, baseline) => {
-    const key = JSON.stringify([treatment, baseline]);
-    const pairs = paired.get(key) ?? pairUp(byConfig.get(treatment) ?? [], byConfig.get(baseline) ?? []);
-    paired.set(key, pairs);
-    return pairs;
+    const key = keyOf(treatment, baseline);
+    if (!joined.has(key)) {
+      // The declared tests are asked for together, and one join for all of them is quicker than one for each.
+      const isDeclared = declared.some((test) => test.treatment === treatment && test.baseline === baseline);
+      const tests = isDeclared ? declared : [{ treatment, baseline }];
+      const rowsOf = (config: string) => byConfig.get(config) ?? [];
+      const pairs = pairAll(
+        tests.map((test) => ({ treatment: rowsOf(test.treatment), baseline: rowsOf(test.baseline) })),
+      );
+      for (const [index, test] of tests.entries()) joined.set(keyOf(test.treatment, test.baseline), pairs[index] ?? []);
+    }
+    return joined.get(key) ?? [];
   };
 }
 

@@ -1,6 +1,7 @@
+import { table } from "arquero";
 import type { RowColumns } from "../../experiments/journal/row.ts";
 import type { Episode } from "../../experiments/journal/run.ts";
-import { groupBy, partition } from "../../util/collections.ts";
+import { partition } from "../../util/collections.ts";
 import type { Extent } from "../stats/sequential.ts";
 
 export const MECHANISMS = ["elisions", "summaries", "recalls", "plan_updates"] as const;
@@ -81,25 +82,51 @@ export function placeOf(group: TaskPairs[]): Pick<TaskPairs, "order" | "unread">
   return { order: group[0]?.order, unread };
 }
 
-function pairTrials(treatments: ComparedEpisode[] = [], baselines: ComparedEpisode[] = []): Pair[] {
-  const pairs = treatments.map((treatment): Pair => ({ treatment, baseline: undefined }));
-  for (const baseline of baselines) {
-    const pair = pairs.find((each) => !each.baseline && each.treatment?.trial === baseline.trial);
-    if (pair) pair.baseline = baseline;
-    else pairs.push({ treatment: undefined, baseline });
-  }
-  return pairs;
+/** Gives each distinct value a number from 0. */
+function numbering(): (value: unknown) => number {
+  const numbers = new Map<unknown, number>();
+  return (value) => numbers.get(value) ?? numbers.set(value, numbers.size).size - 1;
 }
 
-/** Episodes pair by task and trial. */
-export function pairUp(treatment: ComparedEpisode[], baseline: ComparedEpisode[]): TaskPairs[] {
-  const [treatments, baselines] = [groupBy(treatment, ({ task }) => task), groupBy(baseline, ({ task }) => task)];
-  return inSequence(
-    Array.from(new Set([...treatments.keys(), ...baselines.keys()]), (task) => {
-      const planned = pairTrials(treatments.get(task), baselines.get(task));
-      return { task, planned, complete: planned.every(isComplete) ? planned : planned.filter(isComplete) };
-    }),
+/** The pairs of each of many comparisons. Episodes pair by task and trial. */
+export function pairAll(comparisons: Record<keyof Pair, ComparedEpisode[]>[]): TaskPairs[][] {
+  // One join for all comparisons, on one number, takes a third of the time of a join for each on names.
+  const [taskNumber, trialNumber] = [numbering(), numbering()];
+  const most = comparisons.reduce((count, { treatment, baseline }) => count + treatment.length + baseline.length, 0);
+  const keyed = (side: keyof Pair) => {
+    const columns = { key: [] as number[], episode: [] as ComparedEpisode[] };
+    for (const [index, comparison] of comparisons.entries()) {
+      for (const episode of comparison[side]) {
+        const slot = trialNumber(episode.trial) * most + taskNumber(episode.task);
+        columns.key.push(slot * comparisons.length + index);
+        columns.episode.push(episode);
+      }
+    }
+    return table({ [`${side}Key`]: columns.key, [side]: columns.episode });
+  };
+  const joined = keyed("treatment").join_full(keyed("baseline"), ["treatmentKey", "baselineKey"]);
+  const [treatmentKeys, baselineKeys] = [joined.array("treatmentKey"), joined.array("baselineKey")];
+  const [treatments, baselines] = [joined.array("treatment"), joined.array("baseline")];
+  const byTask = comparisons.map(() => new Map<string, Pair[]>());
+  for (let row = 0; row < joined.size; row++) {
+    const pair: Pair = { treatment: treatments[row], baseline: baselines[row] };
+    const task = (pair.treatment ?? pair.baseline)?.task ?? "";
+    const tasks = byTask[(treatmentKeys[row] ?? baselineKeys[row]) % comparisons.length];
+    if (!tasks?.get(task)?.push(pair)) tasks?.set(task, [pair]);
+  }
+  return byTask.map((tasks) =>
+    inSequence(
+      Array.from(tasks, ([task, planned]) => ({
+        task,
+        planned,
+        complete: planned.every(isComplete) ? planned : planned.filter(isComplete),
+      })),
+    ),
   );
+}
+
+export function pairUp(treatment: ComparedEpisode[], baseline: ComparedEpisode[]): TaskPairs[] {
+  return pairAll([{ treatment, baseline }]).flat();
 }
 
 /** The tasks, each with only those complete pairs in which both arms have a value of `metric`. */

@@ -7,7 +7,7 @@ import { type CompareOptions, correctFamily, type Estimate } from "./estimate.ts
 import { compareFamilies, comparesArms, type Results } from "./families.ts";
 import { compareEffects, type EffectComparison } from "./interaction.ts";
 import { byLevel, configLevels, type Levels, levelKey, pickLevels } from "./levels.ts";
-import { pairUp, poolPairs, type TaskPairs } from "./pairs.ts";
+import { pairAll, poolPairs, type TaskPairs } from "./pairs.ts";
 import type { Group, Source } from "./source.ts";
 
 export interface Query {
@@ -140,7 +140,7 @@ export function compareSource(source: Source, query: Query, options: CompareOpti
       return { names, treatment: group.episodes, baseline: baseline.episodes };
     });
   });
-  const paired = arms.map(({ treatment, baseline }) => pairUp(treatment, baseline));
+  const paired = pairAll(arms);
   const simple = arms.map(({ names }, index): Contrast => ({ ...names, tasks: paired[index] ?? [] }));
   const kept = held.filter((column) => !across.includes(column));
   const contrasts = query.pool || across.length > 0 ? pooled(simple, kept, query.pool) : simple;

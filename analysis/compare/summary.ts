@@ -1,3 +1,4 @@
+import { op } from "arquero";
 import { mean } from "simple-statistics";
 import type { Config } from "../../experiments/journal/manifest.ts";
 import type { Metrics, Row } from "../../experiments/journal/row.ts";
@@ -10,6 +11,7 @@ import { average, countWhere } from "../stats/sums.ts";
 import { type CostColumn, costColumn } from "./cost.ts";
 import type { CompareOptions } from "./estimate.ts";
 import type { Results } from "./families.ts";
+import { tableOf } from "./table.ts";
 
 const AVERAGED = [
   "reward",
@@ -79,31 +81,28 @@ export interface SummaryOptions extends Pick<CompareOptions, "alpha" | "costs"> 
 
 const isScored = ({ status }: Row) => status === "scored";
 
-/** A task's scored episodes, their number, and how many of them resolved it. */
-type TaskFigures = { rows: Row[]; trials: number; resolved: number };
+type TaskFigures = { task: string; trials: number; resolved: number } & Partial<Record<AveragedColumn, number>>;
 
-/** In order of name, so that no bootstrap depends on the order of rows. */
-function taskFigures(scored: Row[]): TaskFigures[] {
-  return partition(scored, ({ task }) => task)
-    .sort(([a], [b]) => (a.task < b.task ? -1 : 1))
-    .map((rows) => ({ rows, trials: rows.length, resolved: countWhere(rows, ({ resolved }) => resolved === true) }));
-}
-
-/** A column's mean on each task that has it, and the number of episodes that have it. */
-function taskMeans(tasks: TaskFigures[], column: AveragedColumn): { values: number[]; episodes: number } {
-  const found = { values: [] as number[], episodes: 0 };
-  for (const { rows } of tasks) {
-    let total = 0;
-    let count = 0;
-    for (const { [column]: value } of rows) {
-      if (typeof value !== "number") continue;
-      total += value;
-      count += 1;
-    }
-    if (count > 0) found.values.push(total / count);
-    found.episodes += count;
-  }
-  return found;
+/**
+ * For each group of rows, each task's scored trials, successes and mean of each column. Tasks are in order of name, so
+ * that no bootstrap depends on the order of rows.
+ */
+function taskFigures(groups: Row[][], columns: readonly AveragedColumn[]): TaskFigures[][] {
+  const scored = groups.flatMap((rows, group) => rows.filter(isScored).map((row) => ({ row, group })));
+  const figures = groups.map((): TaskFigures[] => []);
+  if (scored.length === 0) return figures;
+  const read = ["task", ...columns].map((column) => [column, ({ row }: { row: Row }) => row[column]]);
+  const means = Object.fromEntries(columns.map((column) => [column, op.mean(column)]));
+  const byTask = tableOf(scored, {
+    group: ({ group }) => group,
+    resolved: ({ row }) => Number(row.resolved),
+    ...Object.fromEntries(read),
+  })
+    .groupby("group", "task")
+    .rollup({ trials: op.count(), resolved: op.sum("resolved"), ...means })
+    .orderby("task");
+  for (const task of byTask.objects() as (TaskFigures & { group: number })[]) figures[task.group]?.push(task);
+  return figures;
 }
 
 /** The upper median of the number of scored trials for a task. */
@@ -131,20 +130,20 @@ export function extentOfRows(rows: Row[]): Extent | undefined {
   return rows.some(({ needed, status }) => !needed || status === "pending") ? "partial" : "finished";
 }
 
-/** Any rows of one benchmark: a config's, or several configs' for their average. */
-export function summarizeRows(all: Row[], options: SummaryOptions = {}): Summary {
+function summaryOf(all: Row[], tasks: TaskFigures[], options: SummaryOptions): Summary {
   const { costs = true, costColumn: priceBy = costColumn(all), extent = extentOfRows(all) } = options;
+  const alpha = nominalLevel(extent, tasks.length, options.alpha);
   const rows = all.filter(({ status }) => status !== "skipped");
   const scored = rows.filter(isScored);
-  const tasks = taskFigures(scored);
-  const alpha = nominalLevel(extent, tasks.length, options.alpha);
-  const columns = eachColumn((column) => taskMeans(tasks, column));
+  const perTask = (column: AveragedColumn) =>
+    tasks.map((task) => task[column]).filter((each) => typeof each === "number");
   const rates = successRates(tasks);
   const success = average(rates);
-  const means = eachColumn((column) => average(columns[column].values));
-  const [cost, taskCosts] = [means[priceBy], columns[priceBy].values];
+  const means = eachColumn((column) => average(perTask(column)));
+  const [cost, taskCosts] = [means[priceBy], perTask(priceBy)];
   const priced = scored.filter((row) => typeof row[priceBy] === "number");
-  const pricedSuccess = priced.length === scored.length ? success : average(successRates(taskFigures(priced)));
+  const pricedSuccess =
+    priced.length === scored.length ? success : average(successRates(taskFigures([priced], []).flat()));
   const resolved = countWhere(scored, (row) => row.resolved === true);
   const stopOf = ({ stop }: Row) => stop ?? "unknown";
   const stops = Object.fromEntries(Array.from(groupBy(scored, stopOf), ([stop, { length }]) => [stop, length]));
@@ -161,7 +160,7 @@ export function summarizeRows(all: Row[], options: SummaryOptions = {}): Summary
     interval: success === null ? null : rateInterval(rates, alpha),
     bounds: { low: resolved / (rows.length || 1), high: 1 - (scored.length - resolved) / (rows.length || 1) },
     means,
-    known: eachColumn((column) => columns[column].episodes),
+    known: eachColumn((column) => countWhere(scored, (row) => typeof row[column] === "number")),
     cost,
     costInterval: costs && taskCosts.length > 1 ? bootstrap(taskCosts, { alpha }) : null,
     costPerResolved: pricedSuccess && cost !== null ? cost / pricedSuccess : null,
@@ -171,14 +170,21 @@ export function summarizeRows(all: Row[], options: SummaryOptions = {}): Summary
   };
 }
 
+/** Any rows of one benchmark: a config's, or several configs' for their average. */
+export function summarizeRows(rows: Row[], options: SummaryOptions = {}): Summary {
+  return summaryOf(rows, taskFigures([rows], AVERAGED).flat(), options);
+}
+
 /** One for each config, in the manifest's order. `costs: false` skips the bootstrap of the cost. */
 export function summarizeConfigs({ manifest, episodes }: Results, options: SummaryOptions = {}): ConfigSummary[] {
   const all = episodes.map(({ row }) => row);
-  const byConfig = groupBy(all, ({ config }) => config);
+  const byConfig = new Map(partition(all, ({ config }) => config).map((rows) => [rows[0].config, rows]));
+  const groups = manifest.configs.map(({ id }): Row[] => byConfig.get(id) ?? []);
+  const figures = taskFigures(groups, AVERAGED);
   const settings = { costColumn: costColumn(all), ...options };
-  return manifest.configs.map((config) => {
-    const rows: Row[] = byConfig.get(config.id) ?? [];
+  return manifest.configs.map((config, index) => {
+    const rows = groups[index] ?? [];
     const scripted = manifest.models[config.model]?.scripted === true || rows.some((row) => row.scripted);
-    return { config, scripted, rows, ...summarizeRows(rows, settings) };
+    return { config, scripted, rows, ...summaryOf(rows, figures[index] ?? [], settings) };
   });
 }

@@ -13,6 +13,7 @@ export class ResponseHandler implements Dispatcher.DispatchHandler {
   broken?: Error;
   /** The last bytes of the body. */
   tail = "";
+  readonly #arrived: Buffer[] = [];
   #settle?: { resolve(head: Head): void; reject(error: Error): void };
   #open?: ReadableStreamDefaultController<Uint8Array>;
   #request?: Dispatcher.DispatchController;
@@ -46,11 +47,12 @@ export class ResponseHandler implements Dispatcher.DispatchHandler {
   }
 
   onResponseData(_: unknown, bytes: Buffer): void {
-    this.tail = (this.tail + bytes.toString("latin1", bytes.length - TAIL_BYTES)).slice(-TAIL_BYTES);
-    this.#open?.enqueue(bytes);
+    // One read of the socket may hold many events, and each piece of a web stream is costly.
+    if (this.#arrived.push(bytes) === 1) queueMicrotask(() => this.#enqueue());
   }
 
   onResponseEnd(): void {
+    this.#enqueue();
     this.#open?.close();
     this.#open = this.#request = undefined;
   }
@@ -59,5 +61,12 @@ export class ResponseHandler implements Dispatcher.DispatchHandler {
     this.broken ??= error;
     this.#settle?.reject(error);
     this.onResponseEnd();
+  }
+
+  #enqueue(): void {
+    if (this.#arrived.length === 0) return;
+    const bytes = Buffer.concat(this.#arrived.splice(0));
+    this.tail = (this.tail + bytes.toString("latin1", bytes.length - TAIL_BYTES)).slice(-TAIL_BYTES);
+    this.#open?.enqueue(bytes);
   }
 }

@@ -70,7 +70,8 @@ for (const { kind, settings, missing } of sandboxKinds.filter(({ isolated }) => 
       const sandbox = await testSandbox(settings, { env: { PATH: "/tmp:/usr/bin:/bin" } });
       await sh(sandbox, "echo 'echo mine' >/tmp/mkfifo; chmod +x /tmp/mkfifo");
       expect(await sh(sandbox, "mkfifo")).toBe("mine\n");
-      expect(await sh(sandbox, "true", { env: { BASH_ENV: "/tmp/mkfifo" } })).toBe("mine\n");
+      await sh(sandbox, "echo 'ls() { echo function; }' >/tmp/start");
+      expect(await sh(sandbox, "ls", { env: { BASH_ENV: "/tmp/start" } })).toBe("function\n");
     });
   });
 }

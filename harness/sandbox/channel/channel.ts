@@ -112,8 +112,7 @@ export class Channel {
   hasSurvivors(): Promise<boolean> {
     return this.#inTurn(async () => {
       if (this.#lost) throw this.#lost;
-      if (this.#survivors.length > 0)
-        await this.#exchange(SILENCE_MS, (id) => this.#send(`_begin ${id}; _end ${id} 0`));
+      if (this.#survivors.length > 0) await this.#exchange(SILENCE_MS, (id) => this.#send(`_begin; _end ${id} 0`));
       return this.#survivors.length > 0;
     });
   }
@@ -146,7 +145,7 @@ export class Channel {
       timers.push(setTimeout(() => this.#send(`_kill ${pid}`), TERM_TO_KILL_MS));
     };
     const start = (id: number) => {
-      if (before.survivors.size > 0) this.#send("_kill_fork_bomb");
+      if (this.hadSurvivors) this.#send(`_kill_fork_bomb; _relay; _say begin ${id}`);
       // While a job takes input, nothing else may be sent.
       if (input) {
         this.#send(`_run_with_input ${id} ${quote(script)} ${input.length}`);
@@ -189,6 +188,8 @@ export class Channel {
     return new Promise<number>((resolve, reject) => {
       const current: Current = {
         id: this.#nextId++,
+        // What a survivor printed may still be on its way, so the output then starts at a message.
+        output: this.hadSurvivors ? undefined : onOutput,
         fail: reject,
         message: (kind, [value, oomKills, others = "", state = "", space = ""]) => {
           if (kind === "begin") current.output = onOutput;

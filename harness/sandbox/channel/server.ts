@@ -41,7 +41,7 @@ const SERVE = `while IFS= read -r -d '' _s; do _read_request && eval "$_s"; done
 
 /** The request that starts a job. */
 export const runRequest = (id: number, script: string) =>
-  `_begin ${id}; [ "$_has_runner" ] || eval "$_start_runner"; _submit ${id} ${quote(script)}`;
+  `_begin; [ "$_has_runner" ] || eval "$_start_runner"; _submit ${id} ${quote(script)}`;
 
 /**
  * Jobs write to a pipe (3) that a relay copies to the host (from 4). Messages travel in the same pipe, as lines
@@ -143,11 +143,10 @@ _begin() {
   _relay
   kill -CONT "$_runner" || _stop_runner
   [ -n "$_has_runner" ] || { wait "$_runner"; _runner=; }
-  _say begin "$1"
 }
 _submit() { printf '%s %s\\n%s' "$1" "\${#2}" "$2" >&6; }
 _run_with_input() {
-  _begin "$1"
+  _begin
   head -c "$3" | { _prepare; _id=$1 _script=$2; ${RUN_JOB}; cat >/dev/null; _end "$1" $_status; } || _end "$1" $?
   # No such check can come while a job takes input.
   _relay

@@ -87,6 +87,7 @@ export async function ranOutOfContext(
   const cap = endpoint.maxOutput ?? request.maxTokens ?? 0;
   const prompt = inputTokens(usage);
   if (finish !== "length" || usage.output >= NEAR_CAP * cap || prompt > window) return false;
+  if (prompt + usage.output < SMALLEST_CONTEXT) return false;
   // A server that holds the window and a whole reply is sound, so the control asks for no more.
   const tokens = Math.min(Math.ceil(JUST_OVER * (prompt + usage.output)), window + cap - CONTROL_OUTPUT);
   const capacity = await sharedControl(endpoint, { ...request, maxTokens: CONTROL_OUTPUT }, tokens, options);

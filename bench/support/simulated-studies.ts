@@ -1,6 +1,6 @@
 import { sum } from "simple-statistics";
 import { correctFamily, estimate } from "../../analysis/compare/estimate.ts";
-import { type ComparedEpisode, pairUp } from "../../analysis/compare/pairs.ts";
+import { type ComparedEpisode, pairAll } from "../../analysis/compare/pairs.ts";
 import { summarizeRows } from "../../analysis/compare/summary.ts";
 import { average, countWhere } from "../../analysis/stats/sums.ts";
 import type { Manifest } from "../../experiments/journal/manifest.ts";
@@ -67,7 +67,7 @@ function simulateStudy(scenario: Scenario, seed: number) {
   } as unknown as Manifest;
   const rows = [baseline, ...treatments].flat();
   markSkipped(manifest, rows);
-  const pairs = treatments.map((treatment) => pairUp(treatment as ComparedEpisode[], baseline));
+  const pairs = pairAll(treatments.map((treatment) => ({ treatment: treatment as ComparedEpisode[], baseline })));
   const tests = correctFamily(
     pairs.map((each) => estimate(each)),
     { margin },

@@ -1,4 +1,4 @@
-import { type Capacity, testCapacity } from "../../harness/models/capacity.ts";
+import { type Capacity, testCapacity, withTrivialPrompt } from "../../harness/models/capacity.ts";
 import type { CallOptions, Endpoint } from "../../harness/models/endpoint.ts";
 import {
   inputTokens,
@@ -145,7 +145,7 @@ async function answersLastTurn(endpoint: Endpoint, request: ModelRequest, option
 
 /** Whether the server, turn by turn, answers a trivial prompt at the first try and fails on the request. */
 async function failsOnlyOn(endpoint: Endpoint, request: ModelRequest, options: CallOptions): Promise<boolean> {
-  const trivial: ModelRequest = { ...request, messages: [{ role: "user", text: "Reply with the one word OK." }] };
+  const trivial = withTrivialPrompt(request);
   const once = afterFailedAttempt(options, ({ kind, message }) => {
     if (kind !== "control") throw new ModelError(kind, message);
   });

@@ -1,5 +1,13 @@
-import { inputTokens, type Message, type Usage } from "./messages.ts";
+import { inputTokens, type Message, type ModelRequest, type Usage } from "./messages.ts";
 import { ModelError } from "./model.ts";
+
+const TRIVIAL_PROMPT = "Reply with the one word OK.";
+
+/** The request's tools and settings, with a prompt that any server should answer. */
+export const withTrivialPrompt = (request: ModelRequest): ModelRequest => ({
+  ...request,
+  messages: [{ role: "user", text: TRIVIAL_PROMPT }],
+});
 
 /** One token in any common tokenizer. */
 const FILLER = " the";
@@ -20,7 +28,7 @@ export type Capacity = { sent: number } & (
 /** Each `label` gives another start, since some servers leave a cached prefix out of their count. */
 function fillerPrompt(label: string, words: number, shares: number[]): Message[] {
   return shares.map((share, index) => {
-    const ending = index === shares.length - 1 ? "\n\nReply with the one word OK." : "";
+    const ending = index === shares.length - 1 ? `\n\n${TRIVIAL_PROMPT}` : "";
     return { role: "user", text: `${label}. Ignore this filler:${FILLER.repeat(Math.round(words * share))}${ending}` };
   });
 }

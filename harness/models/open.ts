@@ -2,6 +2,7 @@ import { sleep } from "../../util/abort.ts";
 import { UsageError } from "../../util/errors.ts";
 import { digest } from "../../util/json.ts";
 import type { Budget } from "./budget.ts";
+import { withTrivialPrompt } from "./capacity.ts";
 import { createModel } from "./create.ts";
 import {
   type Answered,
@@ -118,7 +119,7 @@ export function openEndpoint(model: Model, gate: Gate, { price, maxOutput, budge
 
   /** Sends the request's tools and settings with a trivial prompt. If that is refused too, the gate closes. */
   async function testSettings(request: ModelRequest, { onDelta: _, ...options }: CallOptions): Promise<void> {
-    const control: ModelRequest = { ...request, messages: [{ role: "user", text: "Reply with the one word OK." }] };
+    const control = withTrivialPrompt(request);
     controls.add(control);
     try {
       const { reply, seconds, day } = await callWithRetries(control, options);

@@ -1,12 +1,20 @@
-import { setMaxListeners } from "node:events";
+import { memoized } from "./memo.ts";
+
+/** Every call of a sweep listens to one signal. Node's own list of listeners is slow to change, and warns when it is long. */
+const listenersOf = memoized((signal: AbortSignal) => {
+  const listeners = new Set<{ listener(): void }>();
+  signal.addEventListener("abort", () => {
+    for (const each of [...listeners]) if (listeners.has(each)) each.listener();
+  });
+  return listeners;
+});
 
 /** Calls `listener` when the signal aborts, until the returned function is called. */
 export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
   if (!signal) return () => {};
-  // Every call of a sweep listens to one signal, which Node would take for a leak.
-  setMaxListeners(0, signal);
-  signal.addEventListener("abort", listener);
-  return () => signal.removeEventListener("abort", listener);
+  const [listeners, own] = [listenersOf(signal), { listener }];
+  listeners.add(own);
+  return () => void listeners.delete(own);
 }
 
 /** Rejects with the signal's own reason. */

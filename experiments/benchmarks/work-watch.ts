@@ -70,16 +70,15 @@ function findWork({ root, workdir }: Sandbox, action: string): string {
       " -o ",
     );
   const system = [...INSTALLED_PATHS, ...NOT_WORK].map((path) => root + path);
-  const find = (start: string, skipped: string[]) =>
-    `find ${quote(start)} -mindepth 1 \\( ${skip(skipped)} \\) -prune -o -type f "\${recent[@]}" ${action} 2>/dev/null`;
+  const find = (starts: string[], skipped: string[]) =>
+    `find ${starts.map(quote).join(" ")} -mindepth 1 \\( ${skip(skipped)} \\) -prune -o -type f "\${recent[@]}" ${action} 2>/dev/null`;
   // Field 22 of a process's stat is its start, in hundredths of a second. Under a private root, every file is new.
   const recent = `read -ra first </proc/1/stat; read -ra own </proc/self/stat
     recent=(-newerct "$(((own[21] - first[21]) / 100 + 2)) seconds ago")`;
   return [
     root ? "recent=(-true)" : recent,
-    find(root || "/", [...system, workdir]),
-    workdir === "/" ? "" : find(workdir, []),
-    find(`${root}/usr/local/bin`, []),
+    find([root || "/"], [...system, workdir]),
+    find([...(workdir === "/" ? [] : [workdir]), `${root}/usr/local/bin`], []),
   ].join("\n");
 }
 

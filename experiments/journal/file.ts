@@ -1,5 +1,4 @@
 import {
-  appendFileSync,
   closeSync,
   existsSync,
   fsync,
@@ -7,6 +6,7 @@ import {
   mkdirSync,
   openSync,
   readFileSync,
+  writeFileSync,
 } from "node:fs";
 import { basename, dirname } from "node:path";
 import { promisify } from "node:util";
@@ -159,9 +159,9 @@ export class JournalFile implements Journal {
 
   #write(descriptor: number, record: JournalRecord): void {
     const { pool, records } = this.#contents;
-    const line = Buffer.from(`${pool.encode({ ...record, line: records.length + 1 })}\n`);
-    appendFileSync(descriptor, line);
-    this.#contents.bytes += line.length;
+    const line = `${pool.encode({ ...record, line: records.length + 1 })}\n`;
+    writeFileSync(descriptor, line);
+    this.#contents.bytes += Buffer.byteLength(line);
     records.push(record);
   }
 }

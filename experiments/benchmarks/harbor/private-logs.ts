@@ -65,7 +65,7 @@ export function logFolder(sandbox: Sandbox, testFiles: Map<string, string>): Log
   return {
     path,
     env: { [VARIABLE]: usual, [variable]: path },
-    setUp: [reset, `mkdir -p -m 777 ${quote(path)}`, ...rewrites].join(" && "),
+    setUp: [`${reset} ${quote(path)}`, ...rewrites].join(" && "),
     restoreNames: (log) => log.replaceAll(path, usual).replaceAll(variable, VARIABLE),
   };
 }

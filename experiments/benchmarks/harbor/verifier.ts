@@ -107,7 +107,8 @@ export class Verifier {
     if (overlay) await uploadOver(sandbox, overlay, `${sandbox.root}/tests`, signal);
     const logs = logFolder(sandbox, await this.#filesToRewrite(sandbox));
     // The agent may have removed its own working directory.
-    const prepare = `${logs.setUp} && mkdir -p ${quote(sandbox.workdir)} && chmod +x ${script}`;
+    const workdir = quote(sandbox.workdir);
+    const prepare = `${logs.setUp} && { [ -d ${workdir} ] || mkdir -p ${workdir}; } && chmod +x ${script}`;
     await runStep(sandbox, "prepare the verifier", prepare, { user: "root", cwd: "/", signal });
     const result = await sandbox.run(script, {
       timeoutSeconds: verifier.seconds,

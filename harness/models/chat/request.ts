@@ -23,6 +23,7 @@ import type { Opaque } from "./reply.ts";
 
 /** Each piece of a body opens with a comma, so that the pieces can be joined as they are. */
 const piece = (value: unknown) => Buffer.from(`,${wellFormed(JSON.stringify(value))}`);
+const withoutComma = memoized((first: Buffer) => first.subarray(1));
 /** Mistral allows no user message straight after a tool's result. */
 const BRIDGE = piece({ role: "assistant", content: "Noted." });
 const [OPENING, CLOSING] = [Buffer.from(',"messages":['), Buffer.from("]}")];
@@ -143,7 +144,8 @@ export function chatWriter(target: Target): (request: ModelRequest, cacheKey?: s
   return (request, cacheKey) => {
     const fields = withExtra(fieldsOf(request, target, dialect, cacheKey), target.settings.extra_body);
     const head = Buffer.from(JSON.stringify(fields).slice(0, -1));
-    const [first = Buffer.alloc(0), ...rest] = messagePieces(request.messages);
-    return [head, toolsPiece(request.tools), OPENING, first.subarray(1), ...rest, CLOSING];
+    const pieces = messagePieces(request.messages);
+    if (pieces[0]) pieces[0] = withoutComma(pieces[0]);
+    return [head, toolsPiece(request.tools), OPENING].concat(pieces, CLOSING);
   };
 }

@@ -1,5 +1,6 @@
 import { onAbort } from "../../../util/abort.ts";
 import { isRecord, parseJson } from "../../../util/json.ts";
+import { memoized } from "../../../util/memo.ts";
 import { dispatchers } from "../traffic/dispatchers.ts";
 import { wellFormed } from "./body.ts";
 import type { ServerError } from "./errors.ts";
@@ -16,8 +17,13 @@ const DESCRIPTION_SECONDS = 4;
 // An attempt has its own timeouts: undici's would give up on a slow model at 300 s.
 const dispatcherFor = dispatchers({ headersTimeout: 0, bodyTimeout: 0, maxResponseSize: MAX_REPLY_BYTES });
 
+const headersToPost = memoized((given: NonNullable<RequestInit["headers"]>): Target["headers"] => {
+  const passed = [...new Headers(given)].filter(([name]) => SDK_HEADERS.includes(name));
+  return { "content-type": "application/json", ...Object.fromEntries(passed) };
+});
+
 function addressed(target: Target, url: URL, headers: Target["headers"]) {
-  const betas = [headers, target.headers].flatMap((each) => each["anthropic-beta"] ?? []).join();
+  const betas = [headers["anthropic-beta"], target.headers["anthropic-beta"]].filter(Boolean).join();
   return {
     origin: url.origin,
     path: url.pathname + url.search,
@@ -80,12 +86,7 @@ export class Connection {
 
   /** The SDKs' `fetch`, for posting JSON. It adds the credentials, and takes less CPU than Node's own. */
   readonly fetch = async (url: string | URL | Request, init: RequestInit = {}): Promise<Response> => {
-    const offered = init.headers instanceof Headers ? init.headers : new Headers(init.headers);
-    const headers: Target["headers"] = { "content-type": "application/json" };
-    for (const name of SDK_HEADERS) {
-      const value = offered.get(name);
-      if (value) headers[name] = value;
-    }
+    const headers = headersToPost(init.headers ?? {});
     const body = typeof init.body === "string" ? wellFormed(init.body) : (init.body as Uint8Array);
     const events = await this.#post(new URL(String(url)), headers, body);
     this.accepted = true;

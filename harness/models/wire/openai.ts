@@ -7,10 +7,14 @@ import type { Target } from "./target.ts";
 
 const headers = new Headers({ accept: "application/json", "user-agent": `ablate/${version}` });
 
-/** The connection sets the headers, so merging the client's own for each request would be wasted work. */
+/** The connection has its own headers and timeouts, so making the client's for each request would be wasted work. */
 class Client extends OpenAI {
   override async buildRequest({ method, path, body, fetchOptions }: Parameters<OpenAI["buildRequest"]>[0]) {
     return { req: { method, headers, body: body as BodyInit, ...fetchOptions }, url: path, timeout: this.timeout };
+  }
+
+  override fetchWithTimeout(url: string | URL | Request, init: RequestInit | undefined) {
+    return clientOptions.fetch(url, init);
   }
 }
 

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { Readable } from "node:stream";
-import pLimit from "p-limit";
+import { onAbort } from "../../../util/abort.ts";
 import { afterActiveMs } from "../../../util/active-time.ts";
 import type { ShellProgram, ShellStreams } from "../backend.ts";
 import { type DiskSpace, failureOf } from "../disk.ts";
@@ -64,9 +64,9 @@ export class Channel {
   readonly #transport: Transport;
   // The first character occurs only once and is rare in output, so little is held back between chunks.
   readonly #token = `@${randomBytes(8).toString("hex")}`;
-  readonly #inTurn = pLimit(1);
   readonly #groups = new Set<number>();
   #unparsed: Buffer = Buffer.alloc(0);
+  #lastTurn: Promise<unknown> = Promise.resolve();
   #current?: Current;
   #lost?: SandboxLost;
   #nextId = 0;
@@ -130,6 +130,12 @@ export class Channel {
     return false;
   }
 
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const turn = this.#lastTurn.then(work, work);
+    this.#lastTurn = turn;
+    return turn;
+  }
+
   async #run({ script, input, timeoutSeconds, signal, onOutput }: Job): Promise<JobEnd> {
     if (signal?.aborted) return { exitCode: 137, timedOut: true, outOfMemory: false };
     const timeoutMs = timeoutSeconds * 1000;
@@ -138,9 +144,11 @@ export class Channel {
     let pid: number | undefined;
     let timedOut = false;
     let cancelTimeout: (() => void) | undefined;
+    let forgetSignal: (() => void) | undefined;
+    let check = () => {};
     const terminate = () => {
       timedOut = true;
-      if (pid === undefined) return;
+      if (pid === undefined) return check();
       this.#send(`_terminate ${pid}`);
       timers.push(setTimeout(() => this.#send(`_kill ${pid}`), TERM_TO_KILL_MS));
     };
@@ -155,8 +163,9 @@ export class Channel {
       }
       this.#send(runRequest(id, script));
       cancelTimeout = afterActiveMs(timeoutMs, terminate);
-      timers.push(setInterval(() => this.#send(`_check_runner ${id}`), CHECK_RUNNER_MS));
-      signal?.addEventListener("abort", terminate);
+      check = () => this.#send(`_check_runner ${id}${timedOut && pid === undefined ? `; _find_job ${id}` : ""}`);
+      timers.push(setInterval(check, CHECK_RUNNER_MS));
+      forgetSignal = onAbort(signal, terminate);
     };
     const started = (group: number) => {
       pid = group;
@@ -172,7 +181,7 @@ export class Channel {
     } finally {
       cancelTimeout?.();
       for (const timer of timers) clearTimeout(timer);
-      signal?.removeEventListener("abort", terminate);
+      forgetSignal?.();
     }
   }
 

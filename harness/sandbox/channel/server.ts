@@ -23,10 +23,13 @@ export interface ServerOptions {
   onClose?: string;
 }
 
+const ESCAPES = Array.from({ length: 256 }, (_, byte) => `\\x${byte.toString(16).padStart(2, "0")}`);
+
 /** One shell word, in ASCII whatever it holds, since bash reads other bytes differently in each locale. */
 export function quote(text: string | Buffer): string {
-  const bytes = Buffer.from(text).toString("latin1");
-  return `$'${bytes.replace(/[^ -~]|['\\]/g, (byte) => `\\x${byte.charCodeAt(0).toString(16).padStart(2, "0")}`)}'`;
+  const isAscii = typeof text === "string" && Buffer.byteLength(text) === text.length;
+  const bytes = isAscii ? text : Buffer.from(text).toString("latin1");
+  return `$'${bytes.replace(/[^ -~]|['\\]/g, (byte) => ESCAPES[byte.charCodeAt(0)] ?? "")}'`;
 }
 
 /** A request, in ASCII. Its length comes first, since bash looks for the end of a line with one system call a byte. */
@@ -128,7 +131,13 @@ _enter_job() {
   ${beforeJob}
   exec >&3 2>&3 3>&- 4<&- 6>&- 7<&-
 }
-_await_job() { _say pid $_id $!; wait $!; _status=$?; }
+_await_job() { ${isolated ? "" : "_say pid $_id $!;"} wait $!; _status=$?; }
+# Few jobs have to be stopped, so where there is a /proc the host learns a job's process only when it asks.
+_find_job() {
+  for _p in ${isolated ? "/proc/[0-9]*" : ""}; do
+    read -r _fields <"$_p/stat" && [[ \${_fields##*) } = ?" $_runner "* ]] && _say pid "$1" "\${_p#/proc/}"
+  done
+}
 # A fork bomb would leave the server no process to work with.
 _kill_fork_bomb() { ${isolated ? `_list_processes; ((\${#_all[@]} > ${Math.floor(processLimit * 0.9)})) && { kill -KILL -1; wait; }` : ":"}; }
 # The runner reads its jobs from 7, which the server writes as 6. It is the only reader, so its death ends a long write.
@@ -145,9 +154,10 @@ _begin() {
   [ -n "$_has_runner" ] || { wait "$_runner"; _runner=; }
 }
 _submit() { printf '%s %s\\n%s' "$1" "\${#2}" "$2" >&6; }
+_drop_input() { ! IFS= read -r -d '' -n 1 _ || cat >/dev/null; }
 _run_with_input() {
   _begin
-  head -c "$3" | { _prepare; _id=$1 _script=$2; ${RUN_JOB}; cat >/dev/null; _end "$1" $_status; } || _end "$1" $?
+  head -c "$3" | { _prepare; _id=$1 _script=$2; ${RUN_JOB}; _drop_input; _end "$1" $_status; } || _end "$1" $?
   # No such check can come while a job takes input.
   _relay
 }

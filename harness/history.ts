@@ -61,6 +61,7 @@ export class Transcript {
   /** The returned list is reused, so it is valid only until the next call. */
   of({ turns }: History): readonly Message[] {
     const kept = sharedLength(this.#turns, turns);
+    if (kept === turns.length && kept === this.#turns.length) return this.#messages;
     this.#turns.length = kept;
     this.#ends.length = kept;
     this.#messages.length = this.#ends.at(-1) ?? 0;

@@ -22,18 +22,18 @@ export function sharedLength<T>(a: readonly T[], b: readonly T[]): number {
 
 /** A `reduce` over items that never change. It goes on from the last list that had the same first item. */
 export function runningFold<T extends object, S>(start: () => S, step: (state: S, item: T) => S) {
-  const foldOf = memoized((_: T) => ({ items: [] as T[], states: [start()] }));
+  const foldOf = memoized((_: T) => ({ seen: [] as T[], states: [start()] }));
   return (items: readonly T[]): S => {
     const [first] = items;
     if (!first) return start();
-    const fold = foldOf(first);
-    fold.items.length = sharedLength(fold.items, items);
-    fold.states.length = fold.items.length + 1;
-    for (const item of items.slice(fold.items.length)) {
-      fold.states.push(step(fold.states.at(-1) as S, item));
-      fold.items.push(item);
+    const { seen, states } = foldOf(first);
+    const kept = sharedLength(seen, items);
+    while (seen.length > kept) seen.pop();
+    for (let at = kept; at < items.length; at++) {
+      states[at + 1] = step(states[at] as S, items[at] as T);
+      seen.push(items[at] as T);
     }
-    return fold.states.at(-1) as S;
+    return states[items.length] as S;
   };
 }
 

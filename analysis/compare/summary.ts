@@ -39,7 +39,7 @@ export interface Summary {
   scored: number;
   errors: number;
   pending: number;
-  /** Only in runs of format 1: episodes in which a command ended differently when it was run again. */
+  /** Only in runs stored in format version 1: episodes in which a command ended differently when it was run again. */
   drifted: number;
   resolved: number;
   /** Tasks with a scored episode. */
@@ -60,7 +60,7 @@ export interface Summary {
   stops: Record<string, number>;
   /** The share of them that overflowed the window. Null unless every stop is known. */
   overflow: number | null;
-  /** Every k is over the same tasks: those with as many scored trials as the largest k. */
+  /** The largest k is the median number of scored trials. Every k uses the tasks that have at least that many. */
   passes: { k: number; tasks: number; passAt: number; passAll: number }[];
 }
 
@@ -124,7 +124,7 @@ const successRates = (tasks: TaskFigures[]) => tasks.map(({ resolved, trials }) 
 const eachColumn = <T>(value: (column: AveragedColumn) => T) =>
   Object.fromEntries(AVERAGED.map((column) => [column, value(column)])) as Record<AveragedColumn, T>;
 
-/** Undefined unless the rows are of a run that stops early. */
+/** Under `stop_early`: `partial` if the stopping rule has dropped an episode, or one is pending. Otherwise undefined. */
 export function extentOfRows(rows: Row[]): Extent | undefined {
   if (rows[0]?.needed === undefined) return undefined;
   return rows.some(({ needed, status }) => !needed || status === "pending") ? "partial" : "finished";

@@ -7,7 +7,7 @@ import type { OpenCohort, OpenEpisode } from "./cohort-reader.ts";
 export interface Branch {
   arms: [OpenEpisode, ...OpenEpisode[]];
   first: StepRecord;
-  /** The turns that it holds, from 0, without the end. */
+  /** Its turns are `[from, to)`, counted from 0. */
   from: number;
   to: number;
   /** The arms that have no further step. */
@@ -15,7 +15,7 @@ export interface Branch {
   branches: Branch[];
 }
 
-/** The tree of a cohort's steps, with one root for each first step. Steps that a rewind gave up are left out. */
+/** The tree of a cohort's steps, with one root for each first step. Steps that a resume discarded are left out. */
 export function branchesOf({ records, episodes }: OpenCohort): Branch[] {
   const paths = armPaths(records);
   const stepAt = ({ config }: OpenEpisode, depth: number) => paths.get(config.id)?.steps[depth];

@@ -2,8 +2,8 @@ import { type Candidate, changedLines } from "./candidate.ts";
 import { isProse } from "./test-files.ts";
 
 const TRAILER = /^([\w-]+-by|Change-Id|Reviewed-on|git-svn-id): |^\(cherry picked from commit \w+\)$/i;
-/** A shorter line, such as `return x`, may be in a report by chance. */
-const SHORTEST_TELLING_LINE = 12;
+/** A shorter line, such as `return x`, may be in an instruction by chance. */
+const MIN_LEAKED_LINE_LENGTH = 12;
 const MAX_READ_CHARACTERS = 10_000;
 const COMMENT = /^(#|\/\/|\/?\*|"""|>>>)/;
 const DEFINITION =
@@ -40,7 +40,7 @@ function quotesNewCode(text: string, added: string[], removed: string[], testDif
   const known = [...removed, testDiff].map(squeezed).join("\n");
   const statements = lines
     .map((line) => line.replace(/^(return|if)|[;:,{]$/g, ""))
-    .filter((line) => line.length >= SHORTEST_TELLING_LINE && whole.includes(line));
+    .filter((line) => line.length >= MIN_LEAKED_LINE_LENGTH && whole.includes(line));
   const spans = Array.from(text.matchAll(/`([^`\n]{4,200})`/g), ([, span = ""]) => squeezed(span));
   const expressions = spans.filter((span) => /[=<>[]|\([^)]/.test(span) && newCode.includes(span));
   return [...statements.filter((line) => /[^\w"]/.test(line)), ...expressions].some((code) => !known.includes(code));

@@ -1,13 +1,4 @@
-import {
-  closeSync,
-  existsSync,
-  fsync,
-  ftruncateSync,
-  mkdirSync,
-  openSync,
-  readFileSync,
-  writeFileSync,
-} from "node:fs";
+import { closeSync, existsSync, fsync, ftruncateSync, mkdirSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { promisify } from "node:util";
 import { Failure, messageOf, UsageError } from "../../util/errors.ts";

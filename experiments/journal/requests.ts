@@ -3,9 +3,9 @@ import type { Message, ModelRequest } from "../../harness/models/messages.ts";
 import { digest } from "../../util/json.ts";
 import { memoized, runningFold, runningSum, sharedLength } from "../../util/memo.ts";
 
-/** A request as its change from its base: the last one on its path with the same model, purpose and scope. */
+/** A request stored as a delta from its base: the arm's previous request with the same `baseKey`. */
 export interface StoredRequest extends Omit<ModelRequest, "messages" | "tools"> {
-  /** A pair is a range of the base's messages, without its end. */
+  /** A pair is a range `[start, end)` of the base's messages. */
   messages: (Message | [number, number])[];
   /** Absent where they are the base's. */
   tools?: ModelRequest["tools"];
@@ -58,7 +58,7 @@ function repeatedShare({ messages, tools }: ModelRequest, base: ModelRequest | u
   for (const [offset, message] of messages.slice(shared).entries()) {
     const earlier: Message | undefined = matching ? base.messages[shared + offset] : undefined;
     matching = same(message, earlier);
-    // The base's last message may be this one with a plan after it.
+    // The base's copy may have had the plan appended, so a match of its start still counts as repeated.
     if (!matching && !earlier?.text.startsWith(message.text)) repeated -= measure(message).size;
   }
   return Number((repeated / total).toFixed(4));

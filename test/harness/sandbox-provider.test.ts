@@ -120,6 +120,24 @@ describeNeeding("bubblewrap", [program("bwrap")], () => {
     expect(await provider.kindFor(environmentSpec({ network: "none" }))).toBe("bubblewrap");
   });
 
+  test.each([
+    ["keeps stopping every other process", "while :; do kill -STOP -1; done"],
+    ["has a name that reads like another's", "cp /bin/sleep $'/tmp/a) S 1 \\n'; exec /tmp/a* 600"],
+  ])("kills a command that runs out of time and %s", async (_, command) => {
+    const sandbox = await testSandbox(settings);
+    expect(await sandbox.run(command, { timeoutSeconds: 1 })).toMatchObject({ timedOut: true, exitCode: 143 });
+    expect(await sandbox.hasLiveProcess()).toBe(false);
+  });
+
+  test("kills a command that is cancelled before its process exists", async () => {
+    const sandbox = await testSandbox(settings);
+    const cancel = new AbortController();
+    const running = sandbox.run("sleep 600", { timeoutSeconds: 600, signal: cancel.signal });
+    setImmediate(() => cancel.abort());
+    expect((await running).timedOut).toBe(true);
+    expect(await sandbox.hasLiveProcess()).toBe(false);
+  });
+
   test("survives a fork bomb", async () => {
     const sandbox = await testSandbox({ ...settings, processes: 64 }, { cpus: 0.5 });
     await sandbox.run("bomb() { bomb | bomb & }; bomb; sleep 100", { timeoutSeconds: 1 });

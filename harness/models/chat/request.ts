@@ -146,6 +146,7 @@ export function chatWriter(target: Target): (request: ModelRequest, cacheKey?: s
     const head = Buffer.from(JSON.stringify(fields).slice(0, -1));
     const pieces = messagePieces(request.messages);
     if (pieces[0]) pieces[0] = withoutComma(pieces[0]);
-    return [head, toolsPiece(request.tools), OPENING].concat(pieces, CLOSING);
+    const start: Buffer[] = [head, toolsPiece(request.tools), OPENING];
+    return start.concat(pieces, CLOSING);
   };
 }

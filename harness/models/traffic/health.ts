@@ -6,11 +6,11 @@ export const DEFAULT_MAX_WAIT_SECONDS = 6 * 3600;
 const NEVER_ANSWERED_SECONDS = 15;
 /** Failures of one request in a row, with no reply to anyone in between, that make an outage. */
 const FAILURES_TO_PAUSE = 6;
-/** Failures of one request, each after a reply to another, that show the request to be at fault. */
+/** A request is blamed once it has failed this often while other requests succeeded. */
 const FAILURES_TO_BLAME_REQUEST = 10;
 /** How long a request may be the only one to fail, with no other to compare it with. */
 const ALONE_SECONDS = 600;
-/** A longer Retry-After is a pause, so that callers release their sandboxes. */
+/** Up to this Retry-After, callers wait and keep their sandboxes. Above it, the endpoint pauses and they release them. */
 const LONGEST_HOLD_SECONDS = 60;
 
 export interface AttemptFailure {
@@ -20,6 +20,7 @@ export interface AttemptFailure {
   retryAfterSeconds?: number;
   /** Identifies the request. */
   request: string;
+  /** Its caller soon gives up by itself, so it never waits an outage out and must not close the endpoint for others. */
   impatient?: boolean;
   /** The request had a trivial prompt, so a refusal is about its settings. */
   control?: boolean;
@@ -54,6 +55,7 @@ export const jitter = (seconds: number) => seconds * (0.5 + Math.random() / 2);
 /** Tells an outage from a brief fault and from one bad request. Times are in seconds. */
 export class Health {
   pause?: Pause;
+  /** Why the endpoint has been given up for good. */
   closed?: string;
   readonly #maxWait?: number;
   readonly #requestFailures = new LRUCache<string, number>({ max: 10_000 });
@@ -70,7 +72,7 @@ export class Health {
     this.#outage = this.pause = undefined;
   }
 
-  /** Whether the request is worth making again. */
+  /** False where the request itself is at fault. Otherwise it may be retried, as far as `closed` and `pause` allow. */
   failed(failure: AttemptFailure, now: number, { widespread, busy, earlier }: OtherCalls): boolean {
     const { kind, request, message } = failure;
     this.#reached ||= kind !== "unreachable";
@@ -104,19 +106,19 @@ export class Health {
     if (alone && blamesRequest && this.#replied && elapsed > ALONE_SECONDS && own.count >= FAILURES_TO_BLAME_REQUEST)
       return false;
 
-    const asked = kind === "quota" ? 0 : (failure.retryAfterSeconds ?? 0);
-    const certain = kind === "quota" || asked > LONGEST_HOLD_SECONDS;
-    if (!certain && (!widespread || (alone && busy))) return true;
+    const retryAfter = kind === "quota" ? 0 : (failure.retryAfterSeconds ?? 0);
+    const mustPause = kind === "quota" || retryAfter > LONGEST_HOLD_SECONDS;
+    if (!mustPause && (!widespread || (alone && busy))) return true;
 
     const maxWait = this.#maxWait ?? (this.#reached ? DEFAULT_MAX_WAIT_SECONDS : NEVER_ANSWERED_SECONDS);
     const left = failure.impatient ? Number.POSITIVE_INFINITY : maxWait - elapsed;
     const paused = this.pause !== undefined && (this.pause.only === undefined || this.pause.only === request);
-    if (left <= asked && (certain || paused || own.count >= 4)) {
+    if (left <= retryAfter && (mustPause || paused || own.count >= 4)) {
       this.closed ??= `${message} (gave up after ${Math.round(elapsed)} s)`;
-    } else if (certain || this.pause || own.weight >= FAILURES_TO_PAUSE) {
+    } else if (mustPause || this.pause || own.weight >= FAILURES_TO_PAUSE) {
       const backoff = kind === "quota" ? Math.min(300, Math.max(1, elapsed / 2)) : Math.min(30, 0.5 + elapsed / 4);
-      const seconds = Math.max(asked, Math.min(left, jitter(backoff)), 0.1);
-      this.pause = { reason: message, until: now + seconds, seconds, only: alone && !certain ? request : undefined };
+      const seconds = Math.max(retryAfter, Math.min(left, jitter(backoff)), 0.1);
+      this.pause = { reason: message, until: now + seconds, seconds, only: alone && !mustPause ? request : undefined };
     }
     return true;
   }

@@ -9,6 +9,8 @@ import { SandboxLost } from "../sandbox.ts";
 import { framed, quote, runRequest, type ServerOptions, serverScript } from "./server.ts";
 import { type Transport, transportTo } from "./transport.ts";
 
+const NEWLINE = 10;
+const NO_BYTES = Buffer.alloc(0);
 const START_MS = 300_000;
 const CHECK_RUNNER_MS = 250;
 const TERM_TO_KILL_MS = 1000;
@@ -64,8 +66,9 @@ export class Channel {
   readonly #transport: Transport;
   // The first character occurs only once and is rare in output, so little is held back between chunks.
   readonly #token = `@${randomBytes(8).toString("hex")}`;
+  readonly #tokenBytes = Buffer.from(this.#token);
   readonly #groups = new Set<number>();
-  #unparsed: Buffer = Buffer.alloc(0);
+  #unparsed: Buffer = NO_BYTES;
   #lastTurn: Promise<unknown> = Promise.resolve();
   #current?: Current;
   #lost?: SandboxLost;
@@ -145,12 +148,13 @@ export class Channel {
     let timedOut = false;
     let cancelTimeout: (() => void) | undefined;
     let forgetSignal: (() => void) | undefined;
-    let check = () => {};
+    // Without a PID namespace the server must be told the job's process.
+    const canSignal = () => this.#options.processLimit !== undefined || pid !== undefined;
     const terminate = () => {
       timedOut = true;
-      if (pid === undefined) return check();
-      this.#send(`_terminate ${pid}`);
-      timers.push(setTimeout(() => this.#send(`_kill ${pid}`), TERM_TO_KILL_MS));
+      if (!canSignal()) return;
+      this.#send(`_terminate ${pid ?? ""}`);
+      timers.push(setInterval(() => this.#send("_kill"), TERM_TO_KILL_MS));
     };
     const start = (id: number) => {
       if (this.hadSurvivors) this.#send(`_kill_fork_bomb; _relay; _say begin ${id}`);
@@ -163,8 +167,7 @@ export class Channel {
       }
       this.#send(runRequest(id, script));
       cancelTimeout = afterActiveMs(timeoutMs, terminate);
-      check = () => this.#send(`_check_runner ${id}${timedOut && pid === undefined ? `; _find_job ${id}` : ""}`);
-      timers.push(setInterval(check, CHECK_RUNNER_MS));
+      timers.push(setInterval(() => this.#send(`_check_runner ${id}`), CHECK_RUNNER_MS));
       forgetSignal = onAbort(signal, terminate);
     };
     const started = (group: number) => {
@@ -174,7 +177,7 @@ export class Channel {
     };
     try {
       const exitCode = await this.#exchange(timeoutMs + SILENCE_MS, start, onOutput, started);
-      if (timedOut && pid !== undefined) this.#send(`_kill ${pid}`);
+      if (timedOut && canSignal()) this.#send("_kill");
       if (this.#survivors.some((each) => !before.survivors.has(each))) this.#send("_kill_fork_bomb; _replace_pipe");
       if (this.#options.survivors) this.#send(`_groups='${[...this.#groups].join(" ")}'`);
       return { exitCode, timedOut, outOfMemory: this.#oomKills > before.oomKills };
@@ -227,11 +230,12 @@ export class Channel {
 
   #parse(chunk: Buffer): void {
     let bytes = this.#unparsed.length > 0 ? Buffer.concat([this.#unparsed, chunk]) : chunk;
-    for (;;) {
-      const at = bytes.indexOf(this.#token);
+    this.#unparsed = NO_BYTES;
+    while (bytes.length > 0) {
+      const at = bytes.indexOf(this.#tokenBytes);
       const outputEnd = at >= 0 ? at : Math.max(0, bytes.length - this.#token.length + 1);
       if (outputEnd > 0) this.#current?.output?.(bytes.subarray(0, outputEnd));
-      const lineEnd = at >= 0 ? bytes.indexOf("\n", at) : -1;
+      const lineEnd = at >= 0 ? bytes.indexOf(NEWLINE, at) : -1;
       if (lineEnd < 0) {
         this.#unparsed = bytes.subarray(outputEnd);
         return;

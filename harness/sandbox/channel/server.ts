@@ -132,12 +132,6 @@ _enter_job() {
   exec >&3 2>&3 3>&- 4<&- 6>&- 7<&-
 }
 _await_job() { ${isolated ? "" : "_say pid $_id $!;"} wait $!; _status=$?; }
-# Few jobs have to be stopped, so where there is a /proc the host learns a job's process only when it asks.
-_find_job() {
-  for _p in ${isolated ? "/proc/[0-9]*" : ""}; do
-    read -r _fields <"$_p/stat" && [[ \${_fields##*) } = ?" $_runner "* ]] && _say pid "$1" "\${_p#/proc/}"
-  done
-}
 # A fork bomb would leave the server no process to work with.
 _kill_fork_bomb() { ${isolated ? `_list_processes; ((\${#_all[@]} > ${Math.floor(processLimit * 0.9)})) && { kill -KILL -1; wait; }` : ":"}; }
 # The runner reads its jobs from 7, which the server writes as 6. It is the only reader, so its death ends a long write.
@@ -175,8 +169,18 @@ _descendants() {
     for child in $children; do _descendants "$child"; done
   done
 }
-_terminate() { _targets=; _descendants "$1"; kill -TERM -- $_targets; }
-_kill() { _descendants "$1"; kill -KILL -- $_targets; _targets=; }
+# Few jobs have to be stopped, so in a PID namespace a job's process is looked up only then. It is the runner's child.
+_find_job() {
+  [ -z "$_job" ] || return
+  for _p in /proc/[0-9]*; do
+    _fields=
+    read -r -d '' _fields <"$_p/stat"
+    [[ \${_fields##*) } = ?" $_runner "* ]] && _job=\${_p#/proc/}
+  done
+}
+_signal_job() { _find_job; [ -z "$_job" ] || { _descendants "$_job"; kill "$1" -- $_targets; }; }
+_terminate() { _targets= _job=$1; _signal_job -TERM; }
+_kill() { _signal_job -KILL; _targets=; }
 ${isolated ? IMITATE_NEW_SHELL : "_imitate_new_shell() { false; }"}
 ${setup}
 for _oom in "$_dir/oom" /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control ''; do

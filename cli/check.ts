@@ -73,7 +73,7 @@ function showTasks(tasks: TaskReport[]): string {
     });
   const warnings = [...new Set(tasks.flatMap((task) => task.warnings))].map((warning) => {
     const [first, ...others] = tasks.filter((task) => task.warnings.includes(warning));
-    return `warning: ${first?.task}${others.length > 0 ? ` and ${plural(others.length, "other")}` : ""}: ${warning}.`;
+    return `warning: ${first?.task}${others.length > 0 ? ` (and ${plural(others.length, "other")})` : ""}: ${warning}.`;
   });
   return [`Tasks: ${counts.join(", ")}`, ...[...problems, ...warnings].map((text) => indent(text))].join("\n");
 }

@@ -1,10 +1,12 @@
 import { execFile } from "node:child_process";
-import { appendFileSync, cpSync, readFileSync, rmSync } from "node:fs";
+import { appendFileSync, cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { describe, expect, test } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
 import { loadGrid, openRun, runSweep } from "../../experiments/index.ts";
 import { PackFile } from "../../harness/sandbox/checkpoints/store.ts";
+import { sandboxContract } from "../../harness/sandbox/contract/contract.ts";
 import { SandboxError, SandboxLost } from "../../harness/sandbox/sandbox.ts";
 import { UsageError } from "../../util/errors.ts";
 import { packagePath } from "../../util/package.ts";
@@ -156,3 +158,33 @@ describeNeeding("a back end of the user's under a queue", [...podman.missing, ..
     expect(openRun(out).manifest.starts[0].sandboxes).toEqual(["./podman-runtime.ts"]);
   });
 });
+
+const WITHOUT_IMAGES = `import { existsSync, mkdirSync, utimesSync } from "node:fs";
+const system = ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives"].filter(existsSync);
+function start(root) {
+  for (const folder of [root + "/tmp", root + "/root"]) {
+    mkdirSync(folder, { recursive: true });
+    utimesSync(folder, 0, 0);
+  }
+  return { argv: [
+    ..."bwrap --unshare-all --as-pid-1 --die-with-parent --uid 0 --gid 0 --hostname sandbox".split(" "),
+    ...["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE", "--bind", root, "/"],
+    ...system.flatMap((folder) => ["--ro-bind", folder, folder]),
+    ..."--proc /proc --dev /dev --setenv HOME /root bash".split(" "),
+  ] };
+}
+export default ({ scratch }) => ({
+  whyNot: (spec) => (spec.network === "none" ? undefined : "it has no network"),
+  prepare: () => ({ singleUser: true, start: () => start(scratch.path()) }),
+});`;
+
+describeNeeding(
+  "a back end that runs no images",
+  sandboxKinds.find(({ kind }) => kind === "bubblewrap").missing,
+  () => {
+    const folder = mkdtempSync(join(tmpdir(), "ablate-test-"));
+    writeFileSync(join(folder, "mine.ts"), WITHOUT_IMAGES);
+    afterAll(() => rmSync(folder, { recursive: true }));
+    sandboxContract({ kind: "./mine.ts" }, { test, after: afterAll }, folder);
+  },
+);

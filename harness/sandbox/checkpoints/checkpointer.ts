@@ -104,7 +104,10 @@ export class Checkpointer {
     const entries: Layer["entries"] = new Map(gone.map((path) => [path, null]));
     for (const path of changed) {
       const member = members.get(path);
-      if (!member && !alive) throw new CheckpointError(`tar could not read ${JSON.stringify(path.slice(0, 200))}.`);
+      if (!member && !alive) {
+        const name = JSON.stringify(path.slice(0, 200));
+        throw new CheckpointError(`tar could not read ${name}. The sandbox's root may lack CAP_DAC_OVERRIDE.`);
+      }
       if (!member) listing.delete(path);
       entries.set(path, member ? { member, removed: removed.get(path) } : null);
     }

@@ -122,6 +122,7 @@ export const imageChecks: Checks = {
       await assert.rejects(
         sh(sandbox, command).then(() => sh(sandbox, "echo $$")),
         SandboxBroken,
+        `bash still starts after \`${command}\`. An image's files must be writable.`,
       );
     }
   },

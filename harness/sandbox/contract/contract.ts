@@ -15,7 +15,7 @@ export interface TestRunner {
 
 /**
  * Declares a test for each thing that every kind of sandbox must do. `settings` are those of a grid's `sandbox`, and a
- * back end's file is named from `baseDir`. The tests need a Debian or Ubuntu image.
+ * back end's file is named from `baseDir`. The tests of images run only with an `image`, which must be Debian or Ubuntu.
  */
 export function sandboxContract(
   settings: z.input<typeof sandboxSchema>,
@@ -23,11 +23,12 @@ export function sandboxContract(
   baseDir = process.cwd(),
 ): void {
   const fixture = new Fixture(sandboxSchema.parse(settings), baseDir);
+  const hasImage = settings.image !== undefined && fixture.isolated && settings.kind !== "bubblewrap";
   const checks = {
     ...commandChecks,
     ...fileChecks,
     ...checkpointChecks,
-    ...(fixture.hasImage && imageChecks),
+    ...(hasImage && imageChecks),
     // These would harm the host without a PID namespace.
     ...(fixture.isolated && isolationChecks),
   };

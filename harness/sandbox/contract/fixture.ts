@@ -34,7 +34,6 @@ export const specOf = (spec: Partial<EnvironmentSpec> = {}): EnvironmentSpec => 
 export class Fixture {
   readonly settings: SandboxSettings;
   readonly isolated: boolean;
-  readonly hasImage: boolean;
   readonly provider: SandboxProvider;
   readonly #baseDir: string;
   #cleanUps: (() => unknown)[] = [];
@@ -43,7 +42,6 @@ export class Fixture {
   constructor(settings: SandboxSettings, baseDir: string) {
     this.settings = settings;
     this.isolated = settings.kind !== "local";
-    this.hasImage = this.isolated && settings.kind !== "bubblewrap";
     this.#baseDir = baseDir;
     this.provider = this.#open(settings);
   }

@@ -39,7 +39,8 @@ function requireIsolation({ spec, context }: TaskContext): string {
   const problems = {
     [`[ -e ${quote(context.scratch.own)} ]`]:
       "its bash can see this machine's files. It needs a file system of its own.",
-    "[ $$ != 1 ]": "its bash must be process 1, as under `docker run` or `unshare --pid --fork --mount-proc`.",
+    "[ $$ != 1 ]":
+      "its bash must be process 1, as under `docker run`, `bwrap --unshare-pid --as-pid-1` or `unshare --pid --fork --mount-proc`.",
     ...(spec.network === "none" && {
       [spec.sidecars ? HAS_DEFAULT_ROUTE : HAS_ROUTE]: "it has a route to a network, and the task must have none.",
     }),

@@ -133,6 +133,7 @@ export class Channel {
     return false;
   }
 
+  /** Each turn passes here three times, so it is a plain chain, which makes far fewer promises than `p-limit`. */
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
     const turn = this.#lastTurn.then(work, work);
     this.#lastTurn = turn;

@@ -1,7 +1,10 @@
+import { setMaxListeners } from "node:events";
 import { memoized } from "./memo.ts";
 
-/** Every call of a sweep listens to one signal. Node's own list of listeners is slow to change, and warns when it is long. */
+/** Every call of a sweep listens to one signal. Node's own list of listeners is slow to change. */
 const listenersOf = memoized((signal: AbortSignal) => {
+  // Libraries add listeners of their own to it, which Node would take for a leak.
+  setMaxListeners(0, signal);
   const listeners = new Set<{ listener(): void }>();
   signal.addEventListener("abort", () => {
     for (const each of [...listeners]) if (listeners.has(each)) each.listener();

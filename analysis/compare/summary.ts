@@ -124,7 +124,7 @@ const successRates = (tasks: TaskFigures[]) => tasks.map(({ resolved, trials }) 
 const eachColumn = <T>(value: (column: AveragedColumn) => T) =>
   Object.fromEntries(AVERAGED.map((column) => [column, value(column)])) as Record<AveragedColumn, T>;
 
-/** Under `stop_early`: `partial` if the stopping rule has dropped an episode, or one is pending. Otherwise undefined. */
+/** `partial` if the stopping rule has dropped an episode, or one is pending. Undefined without `stop_early`. */
 export function extentOfRows(rows: Row[]): Extent | undefined {
   if (rows[0]?.needed === undefined) return undefined;
   return rows.some(({ needed, status }) => !needed || status === "pending") ? "partial" : "finished";

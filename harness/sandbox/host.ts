@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, statfsSync } from "node:fs";
 import { basename, delimiter, join, relative } from "node:path";
+import { onAbort } from "../../util/abort.ts";
 import { codeOf } from "../../util/errors.ts";
 import { failureOf } from "./disk.ts";
 
@@ -71,12 +72,12 @@ export function execute(
     const timer = setTimeout(() => stop(`it took more than ${seconds} s`), Math.min(seconds * 1000, 2 ** 31 - 1));
     const finish = (status: number | null, cause = seen.stderr.trim().slice(-1500)) => {
       clearTimeout(timer);
-      signal?.removeEventListener("abort", cancel);
+      forgetSignal();
       if (status === 0 && !stopped) return resolve(seen.stdout);
       reject(failureOf(`${basename(program)} ${args[0]} failed: ${stopped ?? (cause || `status ${status}`)}`));
     };
     if (signal?.aborted) cancel();
-    signal?.addEventListener("abort", cancel);
+    const forgetSignal = onAbort(signal, cancel);
     child.on("error", (error) => finish(null, error.message));
     child.on("close", (status) => finish(status));
   });

@@ -1,5 +1,5 @@
 import { getEventListeners } from "node:events";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { onAbort } from "../../util/abort.ts";
 
 test("an abort calls each listener that is still wanted, in order, through one listener on the signal", () => {
@@ -16,4 +16,13 @@ test("an abort calls each listener that is still wanted, in order, through one l
   expect(getEventListeners(controller.signal, "abort")).toHaveLength(1);
   controller.abort();
   expect(heard).toEqual(["twice", "last"]);
+});
+
+test("many other listeners on such a signal bring no warning of a leak", () => {
+  const warn = vi.spyOn(process, "emitWarning");
+  onTestFinished(() => warn.mockRestore());
+  const { signal } = new AbortController();
+  onAbort(signal, () => {});
+  for (let count = 0; count < 20; count++) signal.addEventListener("abort", () => {});
+  expect(warn).not.toHaveBeenCalled();
 });

@@ -129,7 +129,7 @@ describeNeeding("bubblewrap", [program("bwrap")], () => {
     expect(await sandbox.hasLiveProcess()).toBe(false);
   });
 
-  test("kills a command that is cancelled before its process exists", async () => {
+  test("kills a command that is cancelled as soon as it is sent", async () => {
     const sandbox = await testSandbox(settings);
     const cancel = new AbortController();
     const running = sandbox.run("sleep 600", { timeoutSeconds: 600, signal: cancel.signal });

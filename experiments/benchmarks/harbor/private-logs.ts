@@ -51,9 +51,10 @@ export interface LogFolder {
 export function logFolder(sandbox: Sandbox, testFiles: Map<string, string>): LogFolder {
   const usual = publicLogs(sandbox);
   // The agent may have left a reward behind, or a job that writes one faster than the folder can be removed.
-  const reset = `{ rm -rf ${quote(usual)} 2>/dev/null || mv ${quote(usual)} ${quote(usual)}.$$; } && mkdir -p -m 777 ${quote(usual)}`;
+  const clear = `{ rm -rf ${quote(usual)} 2>/dev/null || mv ${quote(usual)} ${quote(usual)}.$$; }`;
+  const reset = (...folders: string[]) => `${clear} && mkdir -p -m 777 ${folders.map(quote).join(" ")}`;
   if (testFiles.size === 0)
-    return { path: usual, env: { [VARIABLE]: usual }, setUp: reset, restoreNames: (log) => log };
+    return { path: usual, env: { [VARIABLE]: usual }, setUp: reset(usual), restoreNames: (log) => log };
   const secret = randomBytes(SECRET_BYTES).toString("hex");
   const [path, variable] = [`${sandbox.root}/var/.${secret}`, `V${secret}`];
   const rewrites = [...testFiles].map(([file, text]) => {
@@ -65,7 +66,7 @@ export function logFolder(sandbox: Sandbox, testFiles: Map<string, string>): Log
   return {
     path,
     env: { [VARIABLE]: usual, [variable]: path },
-    setUp: [`${reset} ${quote(path)}`, ...rewrites].join(" && "),
+    setUp: [reset(usual, path), ...rewrites].join(" && "),
     restoreNames: (log) => log.replaceAll(path, usual).replaceAll(variable, VARIABLE),
   };
 }

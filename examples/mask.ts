@@ -4,10 +4,11 @@ import { z } from "zod";
 
 export const options = z.object({ keep: z.int().min(1).default(10) });
 
+// The id lets the agent ask for the output again, in a tier that offers recall_event.
 const masked = (event: HistoryEvent): HistoryEvent => ({
   ...event,
   elided: true,
-  message: { ...event.message, text: "[output omitted]" },
+  message: { ...event.message, text: `[output omitted: event ${event.id}]` },
 });
 
 export default (_arm: Arm, { keep }: z.output<typeof options>): Component => ({

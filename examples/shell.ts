@@ -6,7 +6,9 @@ import { z } from "zod";
 const BASH_OWN =
   "_.*|BASH.*|.*PID|S?RANDOM|SECONDS|EPOCH.*|LINENO|HISTCMD|FUNCNAME|PIPESTATUS|SHELLOPTS|DIRSTACK|GROUPS";
 // Only variables that differ from a fresh shell's are saved, which keeps the environment's secrets out of the file.
-const SAVE = `for _name in $(compgen -v | grep -vxE '${BASH_OWN}'); do
+// It runs no program and splits no word, since the agent may have changed PATH or IFS.
+const SAVE = `compgen -v | while IFS= read -r _name; do
+  [[ $_name =~ ^(${BASH_OWN})$ ]] && continue
   _line=$(declare -p "$_name"); [[ $_fresh == *"$_line"* ]] || printf '%s\\n' "$_line"
 done; declare -f; printf 'cd %q\\n' "$PWD"`;
 
@@ -26,8 +28,10 @@ export default (arm: Arm): Component => {
         description: `Run a command in your shell, with no terminal and no input. It is killed after ${arm.command_timeout} seconds, or after timeout_seconds.`,
         schema: z.object({ command: z.string().min(1), timeout_seconds: z.number().positive().optional() }),
         run({ command, timeout_seconds }, context) {
-          const saveOnExit = `trap ${quote(`{ set +ex; ${SAVE}; } > ${stateFile} 2>/dev/null`)} EXIT`;
-          const script = `_fresh=$(declare -p); . ${stateFile} 2>/dev/null; ${saveOnExit}; eval ${quote(command)}`;
+          const save = `{ _status=$?; set +ex; ${SAVE}; } > ${stateFile} 2>/dev/null`;
+          const restore = `_fresh=$(declare -p); . ${stateFile} 2>/dev/null; trap ${quote(save)} EXIT`;
+          // The trap covers `exit`, and the last step covers a command that sets a trap of its own.
+          const script = `${restore}; eval ${quote(command)}; ${save}; exit "$_status"`;
           return runCommand({ command: script, timeout_seconds }, arm, context);
         },
       }),

@@ -3,16 +3,17 @@ import { z } from "zod";
 import { messageOf, UsageError } from "../util/errors.ts";
 import { isRecord, type JsonObject } from "../util/json.ts";
 import { readOnOff } from "../util/on-off.ts";
-import { literalPattern, suggest } from "../util/text.ts";
-import { type Component, type ComponentFactory, HOOKS } from "./component.ts";
+import { literalPattern } from "../util/text.ts";
+import type { Component, ComponentFactory } from "./component.ts";
+import { componentProblem } from "./component-checks.ts";
 import type { Arm } from "./config/arm.ts";
 import { explainIssues, showPath } from "./config/issues.ts";
+import { optionsReadBy } from "./config/modules/option-reads.ts";
 import type { UserFile } from "./config/modules.ts";
-import { TOOL_LABELS } from "./effects.ts";
 
-const FIELDS = ["system", "tools", "aside", ...HOOKS];
 const COMMENT = /^\s*(?:\/\/.*|\/\*[\s\S]*?\*\/)/gm;
 const EVERY_KEY = "*";
+const MAY_READ_ANY_KEY = /\boptions\s*\[|\bObject\.(values|entries)\b|\bJSON\.stringify\b|\.\.\.(\w+\.)?options\b/;
 
 /** A value, and what else its author may have meant by it: YAML reads `on` and a quoted number as text. */
 function readingsOf(value: unknown): unknown[] {
@@ -23,33 +24,6 @@ function readingsOf(value: unknown): unknown[] {
   return [value, ...(flag ? [flag === "on", flag] : []), ...(value.trim() ? [Number(value)] : [])];
 }
 
-function toolProblem(tool: unknown): string | undefined {
-  if (!isRecord(tool) || typeof tool.name !== "string" || typeof tool.run !== "function") {
-    return "each tool needs a name, a description, a schema and run";
-  }
-  if (!(tool.schema instanceof z.ZodType)) return `the schema of ${tool.name} must be a zod object`;
-  if (tool.label === undefined || TOOL_LABELS.some((label) => label === tool.label)) return undefined;
-  return `${tool.name} has the unknown label "${tool.label}". ${suggest(String(tool.label), TOOL_LABELS)}`;
-}
-
-/** Also refuses a misspelt hook, which would never run, so that its arm would equal the baseline. */
-function fieldProblem(field: string, value: unknown): string | undefined {
-  if (!FIELDS.includes(field)) {
-    const hint = suggest(field, FIELDS);
-    const misspelt = hint.startsWith("Did") && field.length > 5;
-    const unknownHook = typeof value === "function" && /^(on|before|after)[A-Z]/.test(field);
-    return (misspelt && typeof value === "function") || unknownHook
-      ? `there is no hook "${field}". ${hint}`
-      : undefined;
-  }
-  if (value === undefined) return undefined;
-  if (field === "system") return typeof value === "string" ? undefined : "system must be text";
-  if (field === "tools") return Array.isArray(value) ? value.map(toolProblem).find(Boolean) : "tools must be a list";
-  if (typeof value !== "function") return `${field} must be a function`;
-  const isAsync = value.constructor.name.startsWith("Async");
-  return isAsync ? `${field} is async. Make it a generator (function*), and use yield* in place of await` : undefined;
-}
-
 /** A user's component: its factory, the options that it declares, and which settings its code reads. */
 export class ComponentFile {
   readonly name: string;
@@ -58,6 +32,7 @@ export class ComponentFile {
   readonly #code: string;
   readonly #optionsRead = new Set<string>();
   readonly #mentions = new Map<string, number>();
+  #readsInSyntax: { keys: Set<string> | undefined } | undefined;
 
   /** `name` is the path as the grid gives it. */
   constructor(name: string, userFile: UserFile) {
@@ -118,22 +93,23 @@ export class ComponentFile {
     const { default: exported } = this.userFile;
     const expected = `its default export must be a function from the arm's options to an object${needs ? ` with a ${needs} generator` : ""}`;
     if (typeof exported !== "function") throw new UsageError(`${this.name}: ${expected}.`);
+    const call = (each: Arm, copy: (values: JsonObject) => JsonObject): unknown => {
+      // Either way of reading an option gives the value that the row shows.
+      const all = { ...each.options, ...options };
+      return exported({ ...each, options: copy(all) }, copy(this.schema ? options : all));
+    };
     const { value: made, hashes } = this.userFile.record((): unknown => {
       try {
-        return exported({ ...arm, options: this.#trackingReads(arm.options) }, this.#trackingReads(options));
+        return call(arm, (values) => this.#trackingReads(values));
       } catch (error) {
         throw new UsageError(`${this.name}: ${messageOf(error)}`);
       }
     });
     const valid = isRecord(made) && !(made instanceof Promise) && (!needs || typeof made[needs] === "function");
-    const problem = valid
-      ? Object.entries(made)
-          .map(([field, value]) => fieldProblem(field, value))
-          .find(Boolean)
-      : expected;
-    if (problem) throw new UsageError(`${this.name}: ${problem}${/[.?]$/.test(problem) ? "" : "."}`);
+    const problem = valid ? componentProblem(made) : `${expected}.`;
+    if (problem) throw new UsageError(`${this.name}: ${problem}`);
     const factory: ComponentFactory = (each) =>
-      this.userFile.record((): Component => exported(each, structuredClone(options))).value;
+      this.userFile.record(() => call(each, structuredClone) as Component).value;
     return { factory, hashes: hashes() };
   }
 
@@ -145,11 +121,23 @@ export class ComponentFile {
     return this.#count(name) > 0 || /\barm\s*\[/.test(this.#code);
   }
 
+  /** Exact where the code only takes its options' fields. Where it passes them on, any mention of the key counts. */
   readsOption(key: string): boolean {
-    if (this.#optionsRead.has(key) || this.#optionsRead.has(EVERY_KEY) || /\boptions\s*\[/.test(this.#code))
-      return true;
+    if (this.#optionsRead.has(EVERY_KEY)) return true;
+    this.#readsInSyntax ??= { keys: this.#findReads() };
+    if (this.#readsInSyntax.keys) return this.#readsInSyntax.keys.has(key);
+    if (this.#optionsRead.has(key) || MAY_READ_ANY_KEY.test(this.#code)) return true;
     // Declaring an option is one mention of it.
     return this.#count(key) > (this.optionNames.includes(key) ? 1 : 0);
+  }
+
+  #findReads(): Set<string> | undefined {
+    const { default: factory, sources } = this.userFile;
+    if (sources.packages.size > 0 || /\barm\s*\[/.test(this.#code)) return undefined;
+    const scripts = [...sources.texts.keys()].flatMap((file) =>
+      file.endsWith(".json") ? [] : sources.compile(file, true),
+    );
+    return optionsReadBy(String(factory), scripts, this.schema && this.optionNames);
   }
 
   #count(name: string): number {

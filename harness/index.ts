@@ -1,7 +1,3 @@
-import * as bash from "./actions/bash.ts";
-import * as effects from "./effects.ts";
-import { mustYield } from "./loop/user-steps.ts";
-
 export { Failure, UsageError } from "../util/errors.ts";
 export { bashOnly, typedTools } from "./actions/spaces.ts";
 export type { ContextPolicy, ContextTools } from "./component.ts";
@@ -17,9 +13,7 @@ export {
 export { type Components, componentLoader } from "./components.ts";
 export { type Arm, resolveArm } from "./config/arm.ts";
 export { DEFAULT_PROMPTS } from "./config/prompts.ts";
-export { elide } from "./context/elision.ts";
 export { recallStore } from "./context/recall.ts";
-export { summarize } from "./context/summary.ts";
 export { tieredContext } from "./context/tiers.ts";
 export * from "./effects.ts";
 export { type History, type HistoryEvent, type HistoryTurn, messagesOf } from "./history.ts";
@@ -35,9 +29,4 @@ export { quote } from "./sandbox/channel/server.ts";
 export { sandboxContract } from "./sandbox/contract/contract.ts";
 export { type Mount, mountsOf } from "./sandbox/mounts.ts";
 export type { EnvironmentSpec, LimitName } from "./sandbox/sandbox.ts";
-
-/** Runs a shell command under the arm's limits. */
-export const runCommand = mustYield(bash.runCommand, "runCommand");
-/** Adds an amount to a column of the episode's row. */
-export const metric = mustYield(effects.metric, "metric");
-export const note = mustYield(effects.note, "note");
+export { elide, metric, note, perform, runCommand, summarize, together } from "./user-helpers.ts";

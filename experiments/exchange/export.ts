@@ -35,8 +35,10 @@ function* gradedEpisodes(run: Run): Generator<GradedEpisode> {
 
 function* trajectoryFiles(run: Run, writer: Required<TrajectoryFormat>["writer"]): Generator<ExportedFile> {
   const stoppedEarly = run.episodes.some(({ row }) => row.status === "skipped") || undefined;
+  const metricsOf = new Map(run.episodes.map(({ row, metrics }) => [row, metrics]));
   for (const { kind, row, trajectory, names } of episodesOf(run)) {
-    const metadata = { ...metadataOf(row, kind, run.manifest, trajectory), stoppedEarly };
+    const componentMetrics = metricsOf.get(row);
+    const metadata = { ...metadataOf(row, kind, run.manifest, trajectory), componentMetrics, stoppedEarly };
     const document = writer.document(trajectory, metadata, digest([row.config, row.task, row.trial]));
     yield [join(names.folder, names.task + writer.suffix), `${JSON.stringify(document, null, 1)}\n`];
   }

@@ -71,7 +71,7 @@ export async function writeImportedRun(dir: string, run: ImportedRun): Promise<v
     for (const config of configs) {
       const episode = bySlot.get(slot(key, config.id));
       if (!episode) continue;
-      const { status, resolved, stop, error, flags, metrics, trajectory } = episode;
+      const { status, resolved, stop, error, flags, metrics, componentMetrics, trajectory } = episode;
       journal.append({
         type: "imported",
         arms: [config.id],
@@ -81,6 +81,7 @@ export async function writeImportedRun(dir: string, run: ImportedRun): Promise<v
         error,
         flags,
         metrics,
+        componentMetrics,
         trajectory,
       });
     }

@@ -1,4 +1,4 @@
-import { componentFiles, slotFiles } from "../../harness/components.ts";
+import { COMPONENT_OPTIONS, componentFiles, slotFiles } from "../../harness/components.ts";
 import { type Arm, COMPONENT_FILE, splitAxis } from "../../harness/config/arm.ts";
 import { mechanismsOf } from "../../harness/context/tiers.ts";
 import { groupBy } from "../../util/collections.ts";
@@ -47,6 +47,11 @@ const CONDITIONAL: { settings: string[]; readIf(arm: Arm): boolean; helpers: str
     readIf: ({ planning, stuck_reminder }) => planning !== "off" || stuck_reminder !== "off",
     helpers: ["aside", "planningOn"],
   },
+  {
+    settings: ["parallel_reads"],
+    readIf: (arm) => arm.actions === "tools" || arm.planning === "on" || mechanismsOf(arm).recall !== "off",
+    helpers: ["readOnly", "typedTools", "planningOn", "recallStore", "tieredContext"],
+  },
   { settings: ["tool_choice"], readIf: ({ protocol }) => protocol === "tools", helpers: [] },
   { settings: ["clock"], readIf: ({ time_limit }) => time_limit !== "off", helpers: [] },
 ];
@@ -73,6 +78,10 @@ function settingsRead(arm: Arm, axes: Axes): Record<string, unknown> {
   const files = componentFiles(arm).flatMap((name) => axes.file(name) ?? []);
   const mentioned = (name: string) => files.some((file) => file.mentions(name));
   const { preset: _, ...settings } = flatten(arm);
+  // One file may be named in two ways.
+  for (const option of COMPONENT_OPTIONS)
+    settings[option] = axes.file(arm[option])?.userFile.sources.entry ?? arm[option];
+  if (!mentioned("command_timeout")) settings.command_timeout = Math.min(arm.command_timeout, arm.max_command_timeout);
   if (!COMPONENT_FILE.test(arm.tier) && !mentioned("tier") && !mentioned("tieredContext")) {
     const mechanisms = mechanismsOf(arm);
     Object.assign(settings, mechanisms, { tier: "built in" });

@@ -128,6 +128,8 @@ export interface ImportedRecord {
   error?: string;
   flags?: string;
   metrics: Partial<Metrics>;
+  /** The sums of `metric()`, in an export of ablate's own. */
+  componentMetrics?: Record<string, number>;
   trajectory?: Trajectory;
 }
 

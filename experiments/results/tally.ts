@@ -215,8 +215,8 @@ export function summarize(records: readonly JournalRecord[]): CohortSummary {
     if (record.type === "environment" && record.image) images.set(record.image.id, record.image);
     if (record.type === "fork") forks.set(digest(record), { branches: record.branches, kept: record.kept });
     if (record.type === "imported") {
-      const { status, resolved, stop, error, flags, metrics } = record;
-      episodes[record.arms[0]] = { status, resolved, stop, error, flags, metrics, recovery: "none" };
+      const { status, resolved, stop, error, flags, metrics, componentMetrics } = record;
+      episodes[record.arms[0]] = { status, resolved, stop, error, flags, metrics, componentMetrics, recovery: "none" };
     }
     if (record.type === "step" && record.effect.kind === "model" && "reply" in record.result) {
       const [{ model }, name] = [record.effect, record.result.reply.servedBy];

@@ -21,6 +21,8 @@ export const metadataSchema = z.object({
   flags: z.string().optional(),
   scripted: z.boolean(),
   metrics: z.record(z.string(), z.number().nullable()),
+  /** The sums of `metric()`, by the names that components gave. */
+  componentMetrics: z.record(z.string(), z.number()).optional(),
   /** The patch that was graded. */
   patch: z.string().optional(),
   /** What the whole episode did to the files, where that is not the patch. */

@@ -37,12 +37,14 @@ export function mechanismsOf(arm: Arm): Mechanisms {
   };
 }
 
-function checkTier({ tier, elide_at, summarize_at, recall }: Arm): void {
-  const unset = elide_at === "preset" && summarize_at === "preset" && recall !== "on";
-  if (TIERS.some((each) => each === tier) || (COMPONENT_FILE.test(tier) && !unset)) return;
+/** A user's tier has no preset, so it needs a threshold, or must turn both off to show that it wants none. */
+function checkTier({ tier, elide_at, summarize_at }: Arm): void {
+  const thresholds = [elide_at, summarize_at];
+  const isStated = thresholds.some((each) => typeof each === "number") || thresholds.every((each) => each === "off");
+  if (TIERS.some((each) => each === tier) || (COMPONENT_FILE.test(tier) && isStated)) return;
   throw new UsageError(
     `tieredContext was given the tier "${tier}", which is none of T0 to T4, so it would compact nothing. ` +
-      `Name one, as in tieredContext({ ...arm, tier: "T4" }), or set elide_at or summarize_at.`,
+      `Name one, as in tieredContext({ ...arm, tier: "T4" }), or give elide_at or summarize_at a number.`,
   );
 }
 

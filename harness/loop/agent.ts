@@ -177,7 +177,7 @@ export class Agent {
 
   #prepare(base: RequestBase, reminder?: string): void {
     this.#setBase(base);
-    this.#assembler.setAside([...this.#components.map(([, component]) => component.aside?.()), reminder]);
+    this.#assembler.setAside([...this.#hooks.asides(), reminder]);
   }
 
   #setBase(base: RequestBase): void {

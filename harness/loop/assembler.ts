@@ -3,7 +3,11 @@ import type { Arm } from "../config/arm.ts";
 import { Meter } from "../context/meter.ts";
 import { type History, messagesOf, Transcript } from "../history.ts";
 import type { Message, ModelRequest, ToolSpec, UserMessage } from "../models/messages.ts";
-import { callModel } from "../responder.ts";
+import { complete } from "./complete.ts";
+import { mustYield } from "./user-steps.ts";
+
+/** The episode's limits are checked between turns, so they would not end a `manage` that calls the model for ever. */
+const MAX_SUMMARY_CALLS = 1000;
 
 /** A request without its history, and before any component adds to it. Reuse its lists while they do not change. */
 export interface RequestBase {
@@ -103,15 +107,20 @@ export class Assembler {
 
   contextTools(summarizer: string): ContextTools {
     const { window } = this.#arm;
+    const count = (messages: readonly Message[]) => this.#meter.count(messages);
+    let calls = 0;
     return {
       window,
       task: this.task,
       size: (history) => this.#meter.size(this.#parts(history)),
       reaches: (history, share) => this.#meter.reaches(this.#parts(history), share * window),
-      count: (messages) => this.#meter.count(messages),
+      count,
       middle: (history) => this.#middle(history),
-      complete: (messages) =>
-        callModel(summarizer, "summary", { ...this.sampling, messages: [...messages], tools: [] }),
+      complete: mustYield("complete", (messages) => {
+        if (++calls > MAX_SUMMARY_CALLS)
+          throw new Error(`Over the limit of ${MAX_SUMMARY_CALLS} model calls in one turn.`);
+        return complete(messages, { model: summarizer, purpose: "summary", sampling: this.sampling, window, count });
+      }),
     };
   }
 

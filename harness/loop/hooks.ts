@@ -1,5 +1,6 @@
 import { isRecord } from "../../util/json.ts";
 import type { Component, ContextTools, HookSteps, ToolContext } from "../component.ts";
+import { historyProblem } from "../component-checks.ts";
 import type { Observation, Steps } from "../effects.ts";
 import { type History, withoutStaleNative } from "../history.ts";
 import type { AssistantMessage, ToolCall } from "../models/messages.ts";
@@ -32,13 +33,24 @@ export class Hooks {
     return texts;
   }
 
+  /** The texts for the next request alone. */
+  asides(): (string | undefined)[] {
+    return this.#components.map(([name, component]) => {
+      const text = component.aside?.();
+      if (text && !isText(text)) throw new Error(`${name}.aside must return text, or nothing.`);
+      return text;
+    });
+  }
+
   /** Each component is given what the one before it returned. */
   *manage(history: History, tools: ContextTools): Steps<History> {
     let managed = history;
     for (const [name, component] of this.#components) {
       if (!component.manage) continue;
-      managed = yield* stepsOf(`${name}.manage`, component.manage(managed, tools));
-      if (!Array.isArray(managed?.turns)) throw new Error(`${name}.manage must return a history.`);
+      const given = managed;
+      managed = yield* stepsOf(`${name}.manage`, () => component.manage?.(given, tools) as Steps<History>);
+      const problem = managed !== given && historyProblem(managed, given);
+      if (problem) throw new Error(`${name}.manage must return a history, but ${problem}.`);
     }
     return managed === history ? managed : withoutStaleNative(managed, history);
   }
@@ -52,7 +64,7 @@ export class Hooks {
       const changed = yield* this.#run(`${name}.afterTool`, index, isObservation, "{ text, failed }", (context) =>
         component.afterTool?.(Object.freeze(call), given, context),
       );
-      if (changed) current = { ...current, text: changed.text, failed: changed.failed ?? current.failed };
+      if (changed) current = { ...current, text: changed.text, failed: Boolean(changed.failed ?? current.failed) };
     }
     return current;
   }

@@ -1,15 +1,17 @@
 import type { SubagentResult, SubagentTask, ToolContext } from "../component.ts";
+import { checkArgument, subagentSchema } from "../component-checks.ts";
 import type { Components } from "../components.ts";
 import type { Arm } from "../config/arm.ts";
 import { type LimitStop, note, type Steps } from "../effects.ts";
 import type { History } from "../history.ts";
 import type { Message, ModelRequest } from "../models/messages.ts";
-import { countRequest, messageBytes } from "../models/tokens.ts";
-import { callModel, type Responder, type Response, singleModel } from "../responder.ts";
+import { countRequest } from "../models/tokens.ts";
+import { type Responder, type Response, singleModel } from "../responder.ts";
+import { complete } from "./complete.ts";
 import type { Limits } from "./limits.ts";
-import { inScope, modelCallsIn, withDefaultScope } from "./nested.ts";
+import { commandsIn, inScope, modelCallsIn, withDefaultScope } from "./nested.ts";
 import type { Supervisor } from "./supervisor.ts";
-import { stepsOf } from "./user-steps.ts";
+import { mustYield, stepsOf } from "./user-steps.ts";
 
 const SUBAGENT_STEPS = 30;
 
@@ -46,7 +48,7 @@ export class Invoker {
     this.#conversation = conversation;
   }
 
-  /** Runs `action`, and stops it before a model call past a limit. `call` is the index of its tool call in the turn. */
+  /** Runs `action`, and stops it before a model call or a further command past a limit. `call` is the index of its tool call in the turn. */
   *invoke<T>(
     name: string,
     call: number | undefined,
@@ -62,32 +64,36 @@ export class Invoker {
       get secondsLeft() {
         return limits.secondsLeft;
       },
-      complete: (messages) => inScope(nextScope(), this.#complete(messages)),
-      subagent: (subtask) => inScope(nextScope(subtask.name), this.#subagent(subtask)),
+      complete: mustYield("complete", (messages) => inScope(nextScope(), this.#complete(messages))),
+      subagent: mustYield("subagent", (subtask) => {
+        checkArgument("subagent", subagentSchema, subtask);
+        return inScope(nextScope(subtask.name), this.#subagent(subtask));
+      }),
     };
-    const steps = stepsOf(name, action(context));
-    let modelCalls = 0;
+    const steps = stepsOf(name, () => action(context));
+    let [modelCalls, commands] = [0, 0];
     let next = steps.next();
     while (!next.done) {
       const asked = modelCallsIn(next.value);
-      const limit = asked > 0 && limits.reached(modelCalls + asked - 1, this.#arm.max_steps);
+      const runs = commandsIn(next.value);
+      // The first command is spared, since each call of a turn gets its answer.
+      const isLate = runs > 0 && commands > 0 && limits.secondsLeft <= 0;
+      const limit = isLate ? "time_limit" : asked > 0 && limits.reached(modelCalls + asked - 1, this.#arm.max_steps);
       if (limit) {
         yield* note({ kind: "custom", name: `${name} was stopped`, data: limit });
         return { limit };
       }
       modelCalls += asked;
+      commands += runs;
       next = steps.next(yield withDefaultScope(next.value, { name, call, index: 0 }));
     }
     return { value: next.value };
   }
 
   *#complete(messages: readonly Message[]): Steps<Response> {
-    const model = this.#services.responder.summarizer;
-    const request = { ...this.#conversation().sampling, messages: messages.map((each) => ({ ...each })), tools: [] };
-    const { window } = this.#arm;
-    const mayOverflow = messages.reduce((sum, message) => sum + messageBytes(message), 0) > window;
-    const size = mayOverflow ? countRequest(request) : 0;
-    return size > window ? { tooLong: size, model, seconds: 0 } : yield* callModel(model, "nested", request);
+    const [model, { sampling }] = [this.#services.responder.summarizer, this.#conversation()];
+    const count = (each: readonly Message[]) => countRequest({ messages: each, tools: [] });
+    return yield* complete(messages, { model, purpose: "nested", sampling, window: this.#arm.window, count });
   }
 
   #subagent({ instruction, system, tools, maxSteps = SUBAGENT_STEPS, components = [] }: SubagentTask) {
@@ -98,6 +104,8 @@ export class Invoker {
       protocol: "tools",
       finish: "reply",
       tool_choice: "auto",
+      add_system: undefined,
+      drop_tools: undefined,
       prompts: { system: system ? "{{actions}}\n\n{{ending}}" : "{{ending}}" },
     };
     const parts: Components = {

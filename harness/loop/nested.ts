@@ -1,4 +1,4 @@
-import type { AllEffect, Effect, NestedScope, Note, SingleEffect, Steps } from "../effects.ts";
+import type { Effect, NestedScope, Note, SingleEffect, Steps } from "../effects.ts";
 
 // A tool's or a hook's model calls are recorded in a scope, apart from the agent's own turns.
 
@@ -35,7 +35,9 @@ export function* inScope<T>(level: NestedScope[number], steps: Steps<T>): Steps<
   return next.value;
 }
 
-export function modelCallsIn(effect: Effect): number {
-  const effects: (AllEffect["effects"][number] | Effect)[] = effect.kind === "all" ? effect.effects : [effect];
-  return effects.filter(({ kind }) => kind === "model").length;
-}
+const partsOf = (effect: Effect): Effect[] => (effect.kind === "all" ? effect.effects : [effect]);
+
+export const modelCallsIn = (effect: Effect) => partsOf(effect).filter(({ kind }) => kind === "model").length;
+
+export const commandsIn = (effect: Effect) =>
+  partsOf(effect).filter((each) => each.kind === "tool" && each.operation === "bash").length;

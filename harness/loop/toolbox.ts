@@ -170,7 +170,7 @@ export class Toolbox {
     if (refusal) return refusal;
     const result = yield* run();
     if (typeof result?.text !== "string") throw new Error(`The tool ${tool.name} must return { text, failed }.`);
-    const { text, failed = false, denied } = result;
-    return { text, failed, ...(denied && { denied }) };
+    const { text, failed, denied } = result;
+    return { text, failed: Boolean(failed), ...(denied && { denied }) };
   }
 }

@@ -101,6 +101,42 @@ test("tieredContext works in a user's policy that names a tier or a threshold", 
 });
 
 const own = (body) => ({ "own.ts": `export default () => ({ ${body} });` });
+const declaring = (factory) => ({
+  "own.ts": `import { z } from "zod";
+    export const options = z.object({ turns: z.int().default(3) });
+    export default ${factory};`,
+});
+const OWN_SWEPT = "components: { own: own.ts }\nsweep: { own: on, own.turns: [1, 5] }";
+
+test.each([
+  "(_, { turns }) => ({ aside: () => `${turns}` })",
+  "(_, { turns: kept = 9 } = {}) => ({ aside: () => `${kept}` })",
+  "(_, given) => ({ aside() { const { turns } = given; return `${turns}`; } })",
+  "(_, given) => ({ aside: () => `${given?.['turns']}` })",
+  "(_, given) => ({ aside: () => Object.values(given).join() })",
+  "(_, given) => { const show = (all) => `${all.turns}`; return { aside: () => show(given) }; }",
+  "(arm) => ({ aside: () => `${arm.options.turns}` })",
+  "({ options: { turns } }) => ({ aside: () => `${turns}` })",
+  "(...given) => ({ aside: () => `${given[1].turns}` })",
+  "function (_, given) { return new (class { all = given; aside() { return `${this.all.turns}`; } })(); }",
+])("%s reads its option, and gets the value that its row shows", async (factory) => {
+  const added = await load(OWN_SWEPT, declaring(factory));
+  expect(added.arms.map(({ arm, components }) => components.added.own(arm).aside())).toEqual(["1", "5"]);
+  const slot = await load("sweep: [{ planning: own.ts }, { planning: own.ts, options.turns: 5 }]", declaring(factory));
+  expect(slot.arms.map(({ arm, components }) => components.planning(arm).aside())).toEqual(["3", "5"]);
+});
+
+test("a file that declares no options is given the arm's", async () => {
+  const files = { "own.ts": "export default (_, { keep }) => ({ name: 'own', system: String(keep) });" };
+  const { arms } = await load("sweep: { planning: own.ts, options.keep: [2, 5] }", files);
+  expect(arms.map(({ arm, components }) => components.planning(arm).system)).toEqual(["2", "5"]);
+});
+
+const KEEPING_THREE = "({ *manage(history) { return { turns: history.turns.slice(-3) }; } })";
+const tool = (fields) => ({
+  "own.ts": `import { z } from "zod";
+    export default () => ({ tools: [{ name: "t", description: "", schema: z.object({}), *run() {}, ${fields} }] });`,
+});
 const OWN_ON = "components: { own: own.ts }\ndefaults: { own: on }";
 
 test.each([
@@ -131,6 +167,27 @@ test.each([
   ["components: { turns: gate.ts }", /components\.turns: .*already has this name/],
   ["components: { a: absent.ts }", /components\.a: .*no such file/],
   [OWN_ON, /no hook "beforeFinsh"\. Did you mean "beforeFinish"/, own("*beforeFinsh() {}")],
+  [OWN_ON, /no field "systemPrompt"\. Did you mean "system"/, own("systemPrompt: 'Be brief.'")],
+  [OWN_ON, /no field "hooks"/, own("system: 'Be brief.', hooks: { *onStart() {} }")],
+  [OWN_ON, /no hook "beforeFinsh"/, { "own.ts": "class Gate { *beforeFinsh() {} } export default () => new Gate();" }],
+  [OWN_ON, /aside must be a plain function/, own("*aside() {}")],
+  [OWN_ON, /own\.aside must return text/, own("aside: () => ({ text: 'Hm.' })")],
+  [OWN_ON, /offered must be a plain function/, tool("*offered() {}")],
+  [OWN_ON, /no field "lable"\. Did you mean "label"/, tool("lable: 'Fix'")],
+  [OWN_SWEPT, /own\.turns: this axis changes nothing/, declaring(`() => ${KEEPING_THREE}`)],
+  [OWN_SWEPT, /own\.turns: this axis changes nothing/, declaring(`(arm, { turns }) => ${KEEPING_THREE}`)],
+  [OWN_SWEPT, /own\.turns: this axis changes nothing/, declaring(`(arm, options) => ${KEEPING_THREE}`)],
+  [
+    "sweep: { planning: own.ts, options.keep: [2, 5] }",
+    /options\.keep: no component/,
+    declaring("(arm, { keep }) => ({ system: String(keep) })"),
+  ],
+  ["sweep: { tier: old.ts, options.turns: [2, 5] }", /options\.turns: no component/],
+  ["sweep: { tier: [old.ts, ./old.ts], options.keep: 2 }", /tier: this axis changes nothing/],
+  ["sweep: { preset: minimal, cost_limit: off, parallel_reads: [1, 8] }", /parallel_reads: this axis changes nothing/],
+  ["sweep: { command_timeout: [700, 900] }", /command_timeout: this axis changes nothing/],
+  ["defaults: { tier: own.ts, recall: on }", /would compact nothing/, tiered("tieredContext(arm)")],
+  ["defaults: { tier: own.ts, summarize_at: off }", /would compact nothing/, tiered("tieredContext(arm)")],
   [OWN_ON, /onStart is async/, own("async onStart() {}")],
   ["defaults: { tier: mask.ts, options: { keep: many } }", /mask\.ts: options\.keep: expected a number/],
 ])("%s is refused: %s", async (text, message, files = {}) => {

@@ -127,7 +127,7 @@ test("a component that throws gives its own arm an error, and the arms that shar
   const { run } = await requestsFor({ tier: ["faulty.ts", "T0"] }, { files: OWN_COMPONENTS });
   const rows = rowsOf(run);
   expect(rows).toMatchObject([
-    { status: "error", error: "Oops", resolved: null },
+    { status: "error", error: "tier.manage: Oops", resolved: null },
     { status: "scored", stop: "finished" },
   ]);
   expect(trajectoryOf(run, rows[0]).turns).toHaveLength(2);

@@ -17,7 +17,7 @@ const textsOf = (trajectory, wanted) => lastRequest(trajectory).messages.filter(
 
 /** For each example, by its file: whether an episode shows what it is there to change. */
 const SHOWS = {
-  mask: (trajectory) => textsOf(trajectory, "tool")[0].text === "[output omitted]",
+  mask: (trajectory) => textsOf(trajectory, "tool")[0].text === "[output omitted: event 1]",
   "drop-reasoning": (trajectory) => textsOf(trajectory, "assistant")[0].reasoning === undefined,
   gate: ({ grade }) => grade.resolved,
   "agents-md": ({ system }) => system.includes("Run `sh check.sh` before you finish."),
@@ -143,3 +143,14 @@ test("the persistent shell keeps variables, functions and exit codes, and saves 
     'one "\n two\nf y z\n/extra\n0\n[exit code 1]',
   ]);
 });
+
+test.each(["IFS=,", "PATH=/nowhere", "trap 'true' EXIT"])(
+  "the persistent shell keeps its state after %s",
+  async (slip) => {
+    const server = await chatServer({
+      reply: playing(["A=1", `mkdir sub; cd sub; B=2; ${slip}`, 'echo "$A $B ${PWD##*/}"']),
+    });
+    const run = await study({ server, components: { shell: example("shell.ts") }, defaults: { shell: "on" } }).run();
+    expect(callsOf(trajectoryOf(run, rowsOf(run)[0])).at(-1).result.text).toBe("1 2 sub\n");
+  },
+);

@@ -1,11 +1,15 @@
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { analyzeTrajectory } from "../../analysis/index.ts";
+import { openRun } from "../../experiments/index.ts";
 import { inputTokens } from "../../harness/index.ts";
+import { ablate } from "../support/cli.ts";
 import { chatServer, requestsOf, rowsOf, sameRows, study, trajectoryOf } from "../support/study.ts";
 import { bash, byTurn, noise, playing } from "../support/turns.ts";
 
-const IMPORTS = `import { bashOnly, defineTool, metric, perform, runCommand, together } from "harness-ablation/harness";
-  import { z } from "zod";`;
+const IMPORTS = `import { bashOnly, defineTool, metric, note, perform, runCommand, together } from "harness-ablation/harness";
+  import { z } from "zod";
+  const ASK = [{ role: "user", text: "Nested" }];`;
 
 /** Runs one task with every component of `components`, by name and source, on. */
 async function play(components, reply, { defaults = {}, ...settings } = {}) {
@@ -153,6 +157,60 @@ test("a nested request over the window is never sent, and a sub-agent ends at it
   expect([trajectory.turns[0].calls[0].result.text, server.received]).toEqual(["true step_limit", 4]);
 });
 
+test("manage's request over the window is never sent either", async () => {
+  const big = `export default () => ({ *manage(history, tools) {
+    const { tooLong } = yield* tools.complete([{ role: "user", text: "word ".repeat(9000) }]);
+    yield* metric("too_long", Number(tooLong > 8192));
+    return history;
+  } });`;
+  const { row, server } = await play({ big }, playing([]), { defaults: { window: "8k" } });
+  expect([row.too_long, server.received]).toEqual([1, 1]);
+});
+
+test("a hook that runs commands for ever is stopped by the time limit", async () => {
+  const polling = `export default (arm) => ({ *afterTool(_, __, context) {
+    while ((yield* runCommand({ command: "sleep 0.2; false" }, arm, context)).failed);
+  } });`;
+  const { row } = await play({ polling }, playing(["true"]), { defaults: { time_limit: 1 } });
+  expect(row).toMatchObject({ status: "scored", stop: "time_limit" });
+});
+
+test("a sub-agent keeps the tools that the agent is denied, and sees nothing of its system prompt", async () => {
+  const helper = toolWith(`return yield* context.subagent({ instruction: "Nested", tools: bashOnly(arm).tools });`);
+  const reply = (request) => (isNested(request) ? { text: "An answer." } : playing([OWN])(request));
+  const defaults = { drop_tools: "bash", add_system: "Always delegate." };
+  const { server } = await play({ helper }, reply, { defaults });
+  const [main, nested] = server.requests.map(({ tools, messages }) => [
+    tools.some(({ name }) => name === "bash"),
+    messages[0].text.includes("Always delegate."),
+  ]);
+  expect({ main, nested }).toEqual({ main: [false, true], nested: [true, false] });
+});
+
+test("sub-agents with hooks of their own can be started side by side", async () => {
+  const both = toolWith(`const components = [{ *onStart() { yield* metric("started"); } }];
+    const answers = yield* together(["a", "b"].map((name) => context.subagent({ instruction: "Nested" + name, components })));
+    return { text: answers.map(({ stop }) => stop).join() };`);
+  const reply = (request) => (isNested(request) ? { text: "An answer." } : playing([OWN])(request));
+  const { row, trajectory } = await play({ both }, reply);
+  expect([row.started, trajectory.turns[0].calls[0].result.text]).toEqual([2, "finished,finished"]);
+});
+
+test("metrics are columns again after an export and an import", async () => {
+  const counter = `export default () => ({ *afterTool() { yield* metric("seen", 0.5); yield* metric("turns", 7); } });`;
+  const { run, grid } = await play({ counter }, playing(["true"]), { sweep: { counter: ["off", "on"] } });
+  for (const format of ["atif", "mini"]) {
+    const [files, out] = [join(grid.dir, format), join(grid.dir, `${format}-run`)];
+    await ablate(["export", run.dir, "--format", format, "--out", files]);
+    await ablate(["import", files, "--out", out]);
+    const columns = rowsOf(openRun(out)).map((row) => [row.counter, row.seen, row["metric.turns"], row.turns]);
+    expect(columns.sort()).toEqual([
+      ["off", 0, 0, 2],
+      ["on", 0.5, 7, 2],
+    ]);
+  }
+});
+
 test("a metric is a column of every row, and cannot overwrite another", async () => {
   const counter = `export default () => ({ *afterTool() { yield* metric("seen", 0.5); yield* metric("turns", 100); } });`;
   const { run } = await play({ counter }, playing(["true", "true"]), { sweep: { counter: ["off", "on"] } });
@@ -170,8 +228,27 @@ test.each([
   [`*afterTool(_, observation) { observation.text = ""; }`, "read only"],
   [`*onStart() { yield* metric("m", Number.NaN); }`, "needs a finite number"],
   [`*onStart() { for (let n = 0; ; n++) yield* metric("m" + n); }`, "over the limit of 100"],
+  [`*manage(history) { return { ...history, summary: null }; }`, "its summary is not text"],
+  [`*manage({ turns }) { return { turns: turns.map((turn) => ({ ...turn, events: [] })) }; }`, "has lost its result"],
+  [`*manage({ turns }) { return { turns: turns.map((turn) => turn.reply) }; }`, "each turn needs a reply"],
+  [`*manage(history, tools) { tools.complete(ASK); return history; }`, "called complete without yield*"],
+  [`*onStart(context) { context.complete(ASK); }`, "bad.onStart called complete without yield*"],
+  [`*onStart(context) { context.subagent({ instruction: "Nested" }); }`, "called subagent without yield*"],
+  [`*onStart() { together([]); }`, "called together without yield*"],
+  [`*onStart() { yield metric("m"); }`, "with yield*, not yield"],
+  [
+    `*onStart(context) { yield* context.complete("Nested"); }`,
+    "bad.onStart: Bad argument for complete: expected a list",
+  ],
+  [`*onStart(context) { yield* context.complete([{ role: "user", content: "Hi" }]); }`, "text: this is required"],
+  [`*onStart(context) { yield* context.subagent({ prompt: "Nested" }); }`, "prompt: unknown key"],
+  [`*onStart(context) { yield* context.subagent({ instruction: "", components: [bashOnly] }); }`, "Call its factory"],
+  [`*onStart(context) { yield* context.subagent({ instruction: "", tools: bashOnly(arm) }); }`, "expected a list"],
+  [`*onStart(context) { yield* runCommand("ls", arm, context); }`, "Bad argument for runCommand"],
+  [`*onStart() { yield* runCommand({ command: "ls" }, arm); }`, "runCommand takes three arguments"],
+  [`*onStart() { yield* note({ kind: "custom", name: "n", data: 1n }); }`, "bad.onStart: Do not know how to serialize"],
 ])("%s is an error, and not an arm that does nothing", async (hook, message) => {
-  const { row } = await play({ bad: `export default () => ({ ${hook} });` }, playing(["true"]));
+  const { row } = await play({ bad: `export default (arm) => ({ ${hook} });` }, playing(["true"]));
   expect(row).toMatchObject({ status: "error", error: expect.stringContaining(message) });
 });
 

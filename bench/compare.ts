@@ -1,7 +1,7 @@
 // `ablate compare` beside pandas with statsmodels, whole process, on a table the size of the paper's study.
 import assert from "node:assert";
 import { median } from "simple-statistics";
-import { type Cell, writeCsv } from "../experiments/exchange/table.ts";
+import { type CellValue, writeCsv } from "../experiments/exchange/table.ts";
 import { packagePath } from "../util/package.ts";
 import { seededRandom } from "../util/random.ts";
 import { installPeer } from "./peers/install.ts";
@@ -11,7 +11,7 @@ const QUERY =
   "--by tier --baseline T0 --by planning --baseline off --by actions --baseline bash " +
   "--within model,planning,actions,tier,window --family-per benchmark --json";
 
-function paperRows(): Cell[][] {
+function paperRows(): CellValue[][] {
   const random = seededRandom("compare");
   const arms = [
     ...["T0", "T1", "T2", "T3", "T4"].flatMap((tier) => [32, 64, 96, 128].map((k) => ["on", "tools", tier, k * 1024])),

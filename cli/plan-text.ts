@@ -2,7 +2,7 @@ import { amount, decimal, dollars, percent, range, UNKNOWN, whole } from "../ana
 import { FIRING_RATES } from "../analysis/plan/family-power.ts";
 import type { Forecast } from "../analysis/plan/forecast.ts";
 import type { GridPlan } from "../analysis/plan/plan.ts";
-import type { Prediction } from "../analysis/stats/prediction.ts";
+import type { PredictionInterval } from "../analysis/stats/prediction.ts";
 import { axisText, plural } from "../util/text.ts";
 import { formatTable } from "./output.ts";
 import { compact, nameOf } from "./progress.ts";
@@ -10,12 +10,12 @@ import { compact, nameOf } from "./progress.ts";
 // The paragraphs of `ablate plan` on power and on the forecast.
 
 type PlannedFamily = GridPlan["families"][number];
-type Write = (value: number) => string;
+type NumberFormat = (value: number) => string;
 
-const inPoints: Write = (fraction) => decimal(100 * fraction);
+const inPoints: NumberFormat = (fraction) => decimal(100 * fraction);
 
 /** The least and the greatest of a family's figures, and how many of its tests have none. */
-function span(values: (number | null | undefined)[], write: Write): string {
+function span(values: (number | null | undefined)[], write: NumberFormat): string {
   const known = values.filter((value) => typeof value === "number");
   if (known.length === 0) return UNKNOWN;
   const ends = new Set([Math.min(...known), Math.max(...known)].map(write));
@@ -34,7 +34,7 @@ export function powerText({ families, trials, forecast }: GridPlan, difference: 
   const ofTests = (
     name: string,
     figure: (test: PlannedFamily["tests"][number]) => number | null | undefined,
-    write: Write,
+    write: NumberFormat,
   ): Column => [name, ({ tests }) => span(tests.map(figure), write)];
   const assumed = FIRING_RATES.map(
     (rate, index): Column => [
@@ -80,10 +80,10 @@ export function powerText({ families, trials, forecast }: GridPlan, difference: 
   return [table, lines.filter(Boolean).join("\n")];
 }
 
-const bytes: Write = (count) => (count < 1e9 ? `${amount(count / 1e6)} MB` : `${amount(count / 1e9)} GB`);
-const tokens: Write = (count) => compact.format(count);
+const bytes: NumberFormat = (count) => (count < 1e9 ? `${amount(count / 1e6)} MB` : `${amount(count / 1e9)} GB`);
+const tokens: NumberFormat = (count) => compact.format(count);
 
-function withRange(prediction: Prediction | null, write: Write): string {
+function withRange(prediction: PredictionInterval | null, write: NumberFormat): string {
   if (!prediction) return UNKNOWN;
   return `${write(prediction.estimate)} (${range(prediction.low, prediction.high, (end) => write(end ?? 0))})`;
 }

@@ -10,7 +10,7 @@ import { printJson } from "./output.ts";
 import { openDisplay, spendLine } from "./progress.ts";
 import { errorLines, summaryText } from "./run-summary.ts";
 
-export interface RunOptions {
+export interface RunFlags {
   out: string;
   concurrency?: number;
   budget?: number | "off";
@@ -29,7 +29,7 @@ export interface RunOptions {
 }
 
 /** `ablate run`: the sweep with its live progress, then a short table and the report. */
-export async function run(file: string, { budget, maxWait, set, report, json, ...options }: RunOptions): Promise<void> {
+export async function run(file: string, { budget, maxWait, set, report, json, ...options }: RunFlags): Promise<void> {
   const { queue: url, lease: leaseSeconds } = options;
   if (url === undefined && leaseSeconds !== undefined) throw new UsageError("--lease is for a run with --queue.");
   const grid = await loadGrid(file, { settings: set });

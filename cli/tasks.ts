@@ -10,7 +10,7 @@ import {
   testsWorked,
 } from "../experiments/history/make-tasks.ts";
 import type { TaskSettings } from "../experiments/history/task-folder.ts";
-import type { Writer } from "../experiments/history/writer.ts";
+import type { InstructionWriter } from "../experiments/history/writer.ts";
 import type { KeyPath } from "../harness/config/issues.ts";
 import { checkSettings } from "../harness/config/yaml.ts";
 import { sandboxSchema } from "../harness/sandbox/settings.ts";
@@ -58,7 +58,7 @@ function checkFlags({ test, writer, models, timeout, sandbox }: TasksOptions): v
     throw new UsageError("--sandbox local isolates nothing, and the repository's code runs only in a sandbox.");
 }
 
-function summary({ records, total, isShallow }: HistoryReport, out: string, writer?: Writer): string {
+function summary({ records, total, isShallow }: HistoryReport, out: string, writer?: InstructionWriter): string {
   const kept = records.filter(({ status }) => status === "kept");
   const others = records.filter(({ status }) => status !== "kept");
   const label = (record: CommitRecord) =>

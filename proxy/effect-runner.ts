@@ -138,7 +138,7 @@ export class EffectRunner {
       const answered = await upstreams.endpoint(model).call(sessionBudget ? { ...request, maxTokens } : request, {
         signal,
         affinity: turn.affinity,
-        impatient: true,
+        failFast: true,
         onFailedAttempt,
         onDelta: final && onDelta ? pass : undefined,
       });

@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { deltasOf } from "../harness/models/deltas.ts";
 import type { Delta, ModelReply } from "../harness/models/messages.ts";
 import { messageOf } from "../util/errors.ts";
-import type { Writer } from "./dialects/dialect.ts";
+import type { ReplyEncoder } from "./dialects/dialect.ts";
 import { invalid, ProxyError } from "./errors.ts";
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
@@ -51,11 +51,11 @@ export function sendJson(response: ServerResponse, body: object, status = 200, h
 /** A streamed reply. It opens with its first token or keepalive, so an earlier failure still gets a true status. */
 export class EventStream {
   readonly #response: ServerResponse;
-  readonly #writer: Writer;
+  readonly #writer: ReplyEncoder;
   #live = false;
   #waiting = "";
 
-  constructor(response: ServerResponse, writer: Writer, keepaliveSeconds: number) {
+  constructor(response: ServerResponse, writer: ReplyEncoder, keepaliveSeconds: number) {
     this.#response = response;
     this.#writer = writer;
     const timer = setInterval(() => this.#write(() => writer.keepalive()), keepaliveSeconds * 1000);

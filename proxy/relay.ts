@@ -6,7 +6,7 @@ import { addCosts } from "../harness/models/prices.ts";
 import { modelIdentity } from "../harness/models/settings.ts";
 import { readLog } from "../harness/routing/logs.ts";
 import { describeDecider, routeIdentity, routeModels } from "../harness/routing/settings.ts";
-import type { Step } from "../harness/routing/step.ts";
+import type { RoutingStep } from "../harness/routing/step.ts";
 import { mapValues } from "../util/collections.ts";
 import { codeOf, Failure } from "../util/errors.ts";
 import { digest } from "../util/json.ts";
@@ -80,7 +80,7 @@ export async function openRelay(config: ProxyConfig) {
     if (error && error !== "cancelled" && !warned.has(warning) && warned.add(warning)) console.error(warning);
   }
 
-  function logDecisions(head: object, step: Step): void {
+  function logDecisions(head: object, step: RoutingStep): void {
     const scripted = routeModels(step.route).some((model) => models[model]?.api === "scripted") || undefined;
     for (const decision of step.decisions) {
       decisions.write({ ...head, scripted, ...decision });

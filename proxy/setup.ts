@@ -3,7 +3,7 @@ import { stringify as toYaml } from "yaml";
 import { UsageError } from "../util/errors.ts";
 import { shellQuoted, suggest } from "../util/text.ts";
 
-interface Target {
+interface ProxyAddress {
   /** Ends in /v1. */
   base: string;
   model: string;
@@ -14,7 +14,7 @@ const CONTEXT_WINDOW = 128_000;
 const json = (value: unknown) => JSON.stringify(value, null, 2);
 
 /** Each gives where its settings go, and the settings. */
-const CLIENTS: Record<string, (target: Target) => { place: string; settings: string }> = {
+const CLIENTS: Record<string, (target: ProxyAddress) => { place: string; settings: string }> = {
   codex: ({ base, model }) => ({
     place: `Put this at the top of ~/.codex/config.toml, and export ${TOKEN}. For its apply_patch tool, see: ablate proxy setup codex-catalog`,
     settings: toToml({

@@ -3,7 +3,7 @@ import { suggest } from "../../util/text.ts";
 import type { CompareOptions } from "./estimate.ts";
 import { configLevels, type Levels, levelKey, pickLevels } from "./levels.ts";
 import { pairUp } from "./pairs.ts";
-import { type Answer, cellsOf, familiesOf, type Query, requireLevel, testOf } from "./query.ts";
+import { cellsOf, familiesOf, type Query, type QueryResult, requireLevel, testOf } from "./query.ts";
 import type { Group, Source } from "./source.ts";
 
 /** One side of a pair: a run's arm by its label, or values such as `tier=T4,window=32k`. */
@@ -59,7 +59,7 @@ export function compareChosen(
   source: Source,
   query: Pick<Query, "within" | "familyPer"> & { pairs: string[] },
   options: CompareOptions = {},
-): Answer {
+): QueryResult {
   const [within, familyPer = []] = [query.within, query.familyPer].map((typed) => typed?.map(source.column));
   const tests = [...new Set(query.pairs)].flatMap((pair) => pairTests(source, pair, within, familyPer, options));
   return { families: familiesOf(tests, familyPer, options), withoutBaseline: [] };

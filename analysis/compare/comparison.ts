@@ -6,11 +6,11 @@ import { costColumn } from "./cost.ts";
 import { type CompareOptions, type Estimate, estimate } from "./estimate.ts";
 import {
   type ComparedEpisode,
-  extentOf,
   knownPairs,
   type Mechanism,
   measure,
   type Pair,
+  stoppingOf,
   type TaskPairs,
 } from "./pairs.ts";
 
@@ -122,7 +122,7 @@ export function comparePairs(planned: TaskPairs[], options: CompareOptions = {})
     diverged: divergedShare(tasks),
     arms: { treatment: armFigures(tasks, "treatment", metric), baseline: armFigures(tasks, "baseline", metric) },
     ...(costs
-      ? costChanges(tasks, nominalLevel(extentOf(planned), tasks.length, alpha))
+      ? costChanges(tasks, nominalLevel(stoppingOf(planned), tasks.length, alpha))
       : { cost: null, list_cost: null, time: null }),
   };
 }

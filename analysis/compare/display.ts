@@ -19,7 +19,7 @@ import {
 } from "./format.ts";
 import type { Levels } from "./levels.ts";
 import { modelName } from "./names.ts";
-import type { Answer, Test } from "./query.ts";
+import type { QueryResult, Test } from "./query.ts";
 import type { Source } from "./source.ts";
 
 export const SCRIPTED_NOTICE = "Scripted model: no LLM was involved, so this is no finding about one.";
@@ -174,10 +174,10 @@ function some(items: string[], separator: string): string {
 }
 
 /** All that a reader must know before trusting the tests. */
-export function cautions(source: Source, answers: Answer[]): string[] {
+export function cautions(source: Source, answers: QueryResult[]): string[] {
   const tests = answers.flatMap(({ families }) => families.flat());
   const unmatched = [...new Set(tests.flatMap((test) => test.unmatched))];
-  const lonely = answers.flatMap(({ withoutBaseline }) => withoutBaseline.map(levelsText));
+  const withoutBaselines = answers.flatMap(({ withoutBaseline }) => withoutBaseline.map(levelsText));
   const reversals = DOUBTS.map((kind) => {
     const count = countWhere(tests, (test) => test[kind]?.could_reverse === true);
     return (
@@ -192,8 +192,8 @@ export function cautions(source: Source, answers: Answer[]): string[] {
     tests.some(({ skipped_pairs }) => skipped_pairs) && STOPPED_NOTE,
     unmatched.length > 0 &&
       `${plural(unmatched.length, "unmatched task")}, with a row in only one arm, counted as missing: ${some(unmatched, ", ")}.`,
-    lonely.length > 0 &&
-      `No baseline, and so no test, for ${lonely.length > 1 ? `${lonely.length} cells such as ` : ""}${lonely[0]}.`,
+    withoutBaselines.length > 0 &&
+      `No baseline, and so no test, for ${withoutBaselines.length > 1 ? `${withoutBaselines.length} cells such as ` : ""}${withoutBaselines[0]}.`,
     ...reversals,
     partial > 0 &&
       `In ${partial} of ${plural(tests.length, "test")}, some tasks lack ${source.metric} in an arm and are left out.`,

@@ -1,10 +1,10 @@
 import { doubtsVerdict } from "../../experiments/results/flags.ts";
 import { adjust, type Correction } from "../../util/corrections.ts";
 import type { Interval } from "../stats/bootstrap.ts";
-import { type Design, type IntervalMethod, pAbove, testDifference } from "../stats/difference.ts";
+import { type DifferenceDesign, type IntervalMethod, pAbove, testDifference } from "../stats/difference.ts";
 import { pAboveInSequence, testSequence } from "../stats/sequential.ts";
 import { countWhere, meanOver } from "../stats/sums.ts";
-import { type ComparedEpisode, extentOf, knownPairs, measure, type Pair, type TaskPairs } from "./pairs.ts";
+import { type ComparedEpisode, knownPairs, measure, type Pair, stoppingOf, type TaskPairs } from "./pairs.ts";
 
 export interface CompareOptions {
   /** Default: `bh`. */
@@ -84,7 +84,7 @@ function boundsOf(
   return { episodes, low, high, could_reverse: !keepsSign({ low, high }, difference) };
 }
 
-function designOf(tasks: TaskPairs[], metric?: string): Design {
+function designOf(tasks: TaskPairs[], metric?: string): DifferenceDesign {
   const isBinary = (episode: ComparedEpisode) => [0, 1].includes(measure(episode, metric) ?? 0);
   const binary =
     !metric || tasks.every(({ complete }) => complete.every((p) => isBinary(p.treatment) && isBinary(p.baseline)));
@@ -120,13 +120,13 @@ const neededInOrder = (tasks: TaskPairs[]) =>
 /** One test on its own, so that `q` is `p`. Each task's difference is `scale` times the mean over its pairs. */
 export function estimate(given: TaskPairs[], options: CompareOptions = {}, scale = 1): Estimate {
   const { metric, nonInferiority, better } = options;
-  const extent = extentOf(given);
-  const planned = extent ? neededInOrder(given) : given;
+  const stopping = stoppingOf(given);
+  const planned = stopping ? neededInOrder(given) : given;
   const tasks = knownPairs(planned, metric);
   const gain = ({ treatment, baseline }: Pair) => (measure(treatment, metric) ?? 0) - (measure(baseline, metric) ?? 0);
   const differences = tasks.map(({ complete }) => scale * meanOver(complete, gain));
   const design = designOf(tasks, metric);
-  const sequence = extent && { ...design, extent, scale };
+  const sequence = stopping && { ...design, stopping, scale };
   const testOf = () =>
     sequence ? testSequence(differences, sequence, options) : testDifference(differences, design, options);
   const test = tasks.length > 0 ? testOf() : undefined;
@@ -146,7 +146,7 @@ export function estimate(given: TaskPairs[], options: CompareOptions = {}, scale
     verdict: "inconclusive",
     interval: test?.interval?.method ?? null,
     planned_pairs: planned.length,
-    ...(extent && { skipped_pairs: given.length - planned.length }),
+    ...(stopping && { skipped_pairs: given.length - planned.length }),
     missing: bounds(all, (episode) => measure(episode) === null),
     drifted: bounds(complete, (episode) => episode?.recovery === "drifted"),
     flagged: bounds(complete, (episode) => doubtsVerdict(episode?.flags)),

@@ -15,16 +15,16 @@ export interface FamilyResult extends Omit<Family, "tests"> {
   tests: ConfigComparison[];
 }
 
-export type Results = Pick<Run, "manifest" | "episodes">;
+export type RunResults = Pick<Run, "manifest" | "episodes">;
 
 /** Episodes are still to come. Those that an import lacks never will. */
-export const isInterim = ({ manifest, episodes }: Results) =>
+export const isInterim = ({ manifest, episodes }: RunResults) =>
   !manifest.imported && episodes.some(({ row }) => row.status === "pending");
 
 /** Gives the pairs of any two configs of one benchmark, by their ids. */
 export type PairsOf = (treatment: string, baseline: string) => TaskPairs[];
 
-export function pairer({ manifest, episodes }: Results): PairsOf {
+export function pairer({ manifest, episodes }: RunResults): PairsOf {
   const byConfig = episodesByConfig(episodes);
   const joined = new Map<string, TaskPairs[]>();
   const declared = manifest.families.flatMap(({ tests }) => tests);
@@ -46,12 +46,12 @@ export function pairer({ manifest, episodes }: Results): PairsOf {
 }
 
 /** The grid's `margin` holds for tests of success, unless another is given. */
-export function withGridMargin<T extends CompareOptions>(options: T, run?: Results): T {
+export function withGridMargin<T extends CompareOptions>(options: T, run?: RunResults): T {
   return options.metric ? options : { ...options, margin: options.margin ?? run?.manifest.margin };
 }
 
 /** The tests that the run's grid declared, each family corrected on its own. */
-export function compareFamilies(run: Results, given: CompareOptions = {}, pairsOf = pairer(run)): FamilyResult[] {
+export function compareFamilies(run: RunResults, given: CompareOptions = {}, pairsOf = pairer(run)): FamilyResult[] {
   const options = withGridMargin(given, run);
   const configs = new Map(run.manifest.configs.map((config) => [config.id, config]));
   return run.manifest.families.map((family) => {

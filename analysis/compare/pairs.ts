@@ -2,7 +2,7 @@ import { table } from "arquero";
 import type { RowColumns } from "../../experiments/journal/row.ts";
 import type { Episode } from "../../experiments/journal/run.ts";
 import { partition } from "../../util/collections.ts";
-import type { Extent } from "../stats/sequential.ts";
+import type { StoppingState } from "../stats/sequential.ts";
 
 export const MECHANISMS = ["elisions", "summaries", "recalls", "plan_updates"] as const;
 export type Mechanism = (typeof MECHANISMS)[number];
@@ -71,7 +71,7 @@ function inSequence(tasks: TaskPairs[]): TaskPairs[] {
 }
 
 /** How far a comparison got. Undefined unless its run stops early. */
-export function extentOf(tasks: TaskPairs[]): Extent | undefined {
+export function stoppingOf(tasks: TaskPairs[]): StoppingState | undefined {
   if (tasks[0]?.order === undefined) return undefined;
   return tasks.some(({ unread }) => unread) ? "partial" : "finished";
 }

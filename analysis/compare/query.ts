@@ -4,7 +4,7 @@ import { UsageError } from "../../util/errors.ts";
 import { axisText, suggest } from "../../util/text.ts";
 import { type Comparison, comparePairs } from "./comparison.ts";
 import { type CompareOptions, correctFamily, type Estimate } from "./estimate.ts";
-import { compareFamilies, comparesArms, type Results } from "./families.ts";
+import { compareFamilies, comparesArms, type RunResults } from "./families.ts";
 import { compareEffects, type EffectComparison } from "./interaction.ts";
 import { byLevel, configLevels, type Levels, levelKey, pickLevels } from "./levels.ts";
 import { pairAll, poolPairs, type TaskPairs } from "./pairs.ts";
@@ -46,7 +46,7 @@ export type Test = TestNames &
     unmatched: string[];
   };
 
-export interface Answer {
+export interface QueryResult {
   /** The tests of each family. */
   families: Test[][];
   /** Cells that gave no test, because the baseline is not among their arms. */
@@ -113,7 +113,7 @@ function effectTests(contrasts: Contrast[], held: string[], column: string, opti
 }
 
 /** Each value of `by` against the baseline, in each cell of the other columns. */
-export function compareSource(source: Source, query: Query, options: CompareOptions = {}): Answer {
+export function compareSource(source: Source, query: Query, options: CompareOptions = {}): QueryResult {
   const by = source.column(query.by);
   const columns = (typed: string[] = []) => typed.map(source.column).filter((column) => column !== by);
   const [familyPer, across] = [columns(query.familyPer), columns(query.across)];
@@ -162,7 +162,7 @@ export function compareSource(source: Source, query: Query, options: CompareOpti
 }
 
 /** A run's own families, in the form of an answer to a query. */
-export function compareDeclared(run: Results, options: CompareOptions = {}): Answer {
+export function compareDeclared(run: RunResults, options: CompareOptions = {}): QueryResult {
   const families = compareFamilies(run, options).map((family) =>
     family.tests.map(({ treatment, baseline, ...test }) => {
       const { by } = family;

@@ -2,7 +2,7 @@ import { UsageError } from "../../util/errors.ts";
 import { compareChosen } from "./chosen-pairs.ts";
 import type { CompareOptions } from "./estimate.ts";
 import { withGridMargin } from "./families.ts";
-import { type Answer, compareDeclared, compareSource, type Query } from "./query.ts";
+import { compareDeclared, compareSource, type Query, type QueryResult } from "./query.ts";
 import type { Source } from "./source.ts";
 
 /** The tests that `compare` and `report` can be asked for, as their options give them. */
@@ -42,7 +42,7 @@ export function refuseContradictions({
 }
 
 /** Each `by` and the chosen pairs give an answer each. Without either, a run answers with its declared families. */
-export function answerRequest(source: Source, request: TestRequest): Answer[] {
+export function answerRequest(source: Source, request: TestRequest): QueryResult[] {
   const options = withGridMargin({ ...request, metric: source.metric }, source.run);
   refuseContradictions(options);
   const { by = [], baseline = [], pair, within, familyPer } = request;

@@ -1,7 +1,7 @@
 import type { Row } from "../../experiments/journal/row.ts";
 import { partition } from "../../util/collections.ts";
 import { countWhere } from "../stats/sums.ts";
-import { type ConfigSummary, extentOfRows, type SummaryOptions, summarizeRows } from "./summary.ts";
+import { type ConfigSummary, type SummaryOptions, stoppingOfRows, summarizeRows } from "./summary.ts";
 
 /** Configs of one benchmark that can stand side by side, because their figures are over the same tasks. */
 export interface SameTasks<T> {
@@ -63,12 +63,12 @@ export function onSameTasks<T extends ConfigSummary>(summaries: T[], options: Sa
       return { summary, rows, tasks: tasksOf(rows, trials), share: neededShare(summary) };
     }),
   );
-  const extent = summaries.some(({ rows }) => extentOfRows(rows) === "partial") ? "partial" : undefined;
+  const stopping = summaries.some(({ rows }) => stoppingOfRows(rows) === "partial") ? "partial" : undefined;
   const configs = kept.map(({ summary, rows: own }) => {
     const rows = own.filter(({ task }) => tasks.has(task));
     return rows.length === summary.scored
       ? summary
-      : { ...summary, ...summarizeRows(rows, { extent, ...options }), rows };
+      : { ...summary, ...summarizeRows(rows, { stopping, ...options }), rows };
   });
   return {
     configs,

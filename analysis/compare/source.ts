@@ -2,7 +2,7 @@ import { columnName } from "../../experiments/exchange/table.ts";
 import { partition } from "../../util/collections.ts";
 import { UsageError } from "../../util/errors.ts";
 import { suggest } from "../../util/text.ts";
-import { isInterim, type Results } from "./families.ts";
+import { isInterim, type RunResults } from "./families.ts";
 import { configLevels, type Levels } from "./levels.ts";
 import { type ComparedEpisode, episodesByConfig } from "./pairs.ts";
 
@@ -16,7 +16,7 @@ export interface Group {
 export interface Source {
   name: string;
   /** Absent for a table. */
-  run?: Results;
+  run?: RunResults;
   scripted: boolean;
   /** Some episodes are still pending. */
   interim: boolean;
@@ -32,7 +32,7 @@ export interface Source {
 /** `resolved` is what is compared anyway, so it counts as no metric. */
 export const namesMetric = (typed?: string): typed is string => Boolean(typed && columnName(typed) !== "resolved");
 
-function metricColumn(name: string, { manifest, episodes }: Results, typed: string): string {
+function metricColumn(name: string, { manifest, episodes }: RunResults, typed: string): string {
   const numeric = new Set<string>();
   for (const { row } of episodes) for (const column in row) if (typeof row[column] === "number") numeric.add(column);
   const columns = [...numeric].filter(
@@ -43,7 +43,7 @@ function metricColumn(name: string, { manifest, episodes }: Results, typed: stri
   throw new UsageError(`${name}: no episode has a number for "${typed}". ${suggest(typed, columns)}`.trim());
 }
 
-export function runSource(name: string, run: Results, { metric }: { metric?: string } = {}): Source {
+export function runSource(name: string, run: RunResults, { metric }: { metric?: string } = {}): Source {
   const { configs, axes } = run.manifest;
   const columns = ["benchmark", "model", ...axes];
   const byConfig = episodesByConfig(run.episodes);

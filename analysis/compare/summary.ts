@@ -6,11 +6,11 @@ import { groupBy, partition } from "../../util/collections.ts";
 import { bootstrap, type Interval } from "../stats/bootstrap.ts";
 import { rateInterval } from "../stats/intervals.ts";
 import { passAll, passAt } from "../stats/passes.ts";
-import { type Extent, nominalLevel } from "../stats/sequential.ts";
+import { nominalLevel, type StoppingState } from "../stats/sequential.ts";
 import { average, countWhere } from "../stats/sums.ts";
 import { type CostColumn, costColumn } from "./cost.ts";
 import type { CompareOptions } from "./estimate.ts";
-import type { Results } from "./families.ts";
+import type { RunResults } from "./families.ts";
 import { tableOf } from "./table.ts";
 
 const AVERAGED = [
@@ -76,7 +76,7 @@ export interface SummaryOptions extends Pick<CompareOptions, "alpha" | "costs"> 
   /** Default: as `costColumn` chooses for the rows. */
   costColumn?: CostColumn;
   /** How far a run that stops early got. Default: as the rows show. */
-  extent?: Extent;
+  stopping?: StoppingState;
 }
 
 const isScored = ({ status }: Row) => status === "scored";
@@ -125,14 +125,14 @@ const eachColumn = <T>(value: (column: AveragedColumn) => T) =>
   Object.fromEntries(AVERAGED.map((column) => [column, value(column)])) as Record<AveragedColumn, T>;
 
 /** `partial` if the stopping rule has dropped an episode, or one is pending. Undefined without `stop_early`. */
-export function extentOfRows(rows: Row[]): Extent | undefined {
+export function stoppingOfRows(rows: Row[]): StoppingState | undefined {
   if (rows[0]?.needed === undefined) return undefined;
   return rows.some(({ needed, status }) => !needed || status === "pending") ? "partial" : "finished";
 }
 
 function summaryOf(all: Row[], tasks: TaskFigures[], options: SummaryOptions): Summary {
-  const { costs = true, costColumn: priceBy = costColumn(all), extent = extentOfRows(all) } = options;
-  const alpha = nominalLevel(extent, tasks.length, options.alpha);
+  const { costs = true, costColumn: priceBy = costColumn(all), stopping = stoppingOfRows(all) } = options;
+  const alpha = nominalLevel(stopping, tasks.length, options.alpha);
   const rows = all.filter(({ status }) => status !== "skipped");
   const scored = rows.filter(isScored);
   const perTask = (column: AveragedColumn) =>
@@ -176,7 +176,7 @@ export function summarizeRows(rows: Row[], options: SummaryOptions = {}): Summar
 }
 
 /** One for each config, in the manifest's order. `costs: false` skips the bootstrap of the cost. */
-export function summarizeConfigs({ manifest, episodes }: Results, options: SummaryOptions = {}): ConfigSummary[] {
+export function summarizeConfigs({ manifest, episodes }: RunResults, options: SummaryOptions = {}): ConfigSummary[] {
   const all = episodes.map(({ row }) => row);
   const byConfig = new Map(partition(all, ({ config }) => config).map((rows) => [rows[0].config, rows]));
   const groups = manifest.configs.map(({ id }): Row[] => byConfig.get(id) ?? []);

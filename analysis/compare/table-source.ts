@@ -6,7 +6,7 @@ import { levelKey } from "./levels.ts";
 import { type ComparedEpisode, MECHANISMS } from "./pairs.ts";
 import { type Group, namesMetric, type Source } from "./source.ts";
 
-export interface SourceOptions {
+export interface TableSourceOptions {
   /** Whether to read a table's costs and times. */
   costs?: boolean;
   metric?: string;
@@ -124,7 +124,7 @@ function tableGroups(table: Table, episodes: ComparedEpisode[], columns: string[
 }
 
 /** A CSV or JSON Lines table with `task`, and `resolved` or the metric. */
-export function tableSource(file: string, options: SourceOptions = {}): Source {
+export function tableSource(file: string, options: TableSourceOptions = {}): Source {
   const metric = namesMetric(options.metric) ? columnName(options.metric) : undefined;
   if (metric === "task" || metric === "trial") throw new UsageError(`${metric} names an episode, and is no metric.`);
   const table = readTable(file, ["task", metric ?? "resolved"]);

@@ -79,18 +79,18 @@ export function block([left, right]: [number, number], [top, bottom]: [number, n
   };
 }
 
-interface Step {
+interface LinePoint {
   x: number;
   low: number;
   high: number;
 }
 
 /** The area between `low` and `high`, each of which holds until the next step's `x`. */
-export function steppedBand(steps: Step[], color: string): Mark {
-  const differs = ({ low, high }: Step, at: number) => low !== steps[at - 1]?.low || high !== steps[at - 1]?.high;
+export function steppedBand(steps: LinePoint[], color: string): Mark {
+  const differs = ({ low, high }: LinePoint, at: number) => low !== steps[at - 1]?.low || high !== steps[at - 1]?.high;
   const changes = steps.filter((step, at) => differs(step, at) || at === steps.length - 1);
   return ({ x, y }) => {
-    const path = area<Step>(
+    const path = area<LinePoint>(
       (step) => px(x(step.x)),
       (step) => px(y(step.low)),
       (step) => px(y(step.high)),

@@ -6,7 +6,7 @@ import { columnsFor, type Drawing } from "./sheet.ts";
 import type { Style } from "./theme.ts";
 
 /** Layers stack in the order in which they are given. */
-export interface Layer {
+export interface StackSegment {
   panel: string;
   value: number;
   style: Style;
@@ -23,7 +23,7 @@ function stacked<T extends { value: number }>(layers: T[], stackOf: (layer: T) =
   });
 }
 
-const legendOf = (layers: Omit<Layer, "panel">[]) => {
+const legendOf = (layers: Omit<StackSegment, "panel">[]) => {
   const used = new Set(layers.filter(({ value }) => value > 0).map(({ style }) => style));
   const styles = [...new Set(layers.map(({ style }) => style))].filter((style) => style.name && used.has(style));
   return styles.map((style): Style => ({ ...style, shape: "block" }));
@@ -31,7 +31,7 @@ const legendOf = (layers: Omit<Layer, "panel">[]) => {
 
 /** One bar to a row, on one scale. `shares` draws fractions from 0 to 100%. */
 export function bars(
-  layers: (Layer & { row: string })[],
+  layers: (StackSegment & { row: string })[],
   { label, shares }: { label: string; shares?: boolean },
 ): Drawing {
   const rows = [...new Set(layers.map(({ row }) => row))];
@@ -56,7 +56,9 @@ export function bars(
 }
 
 /** Shares stacked at each whole turn. Panels with one `heading` share a scale of turns, and a column if there is room. */
-export function profiles(layers: (Omit<Layer, "panel"> & { heading: string; title: string; turn: number })[]): Drawing {
+export function profiles(
+  layers: (Omit<StackSegment, "panel"> & { heading: string; title: string; turn: number })[],
+): Drawing {
   const lengths = new Map<string, number>();
   for (const { heading, title, turn } of layers) {
     const scale = title && heading;

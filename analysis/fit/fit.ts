@@ -9,7 +9,7 @@ export interface FitOptions extends Rule {
   holdout: number;
 }
 
-interface Reading {
+interface DecisionReader {
   judge(p: number, record: DecisionRecord): Omit<Case, "session">;
   /** Turns a tau into a threshold on the score, and back. */
   convert(value: number): number;
@@ -21,7 +21,7 @@ const same = (value: number) => value;
 const RESOLUTION = 0.0001;
 
 /** The questions whose answers can be checked against what the strong model did. */
-const READINGS: Record<string, Reading> = {
+const READINGS: Record<string, DecisionReader> = {
   // The fast model is trusted strictly below tau, so the score falls as p(hard) rises, from one step under 1.
   next_step: {
     judge: (p, { label }) => ({ score: round4(1 - RESOLUTION - p), agrees: label === "routine" }),
@@ -61,7 +61,7 @@ function split(cases: Case[], share: number) {
 
 function fitPoint(records: DecisionRecord[], options: FitOptions) {
   const { model_name, point, question, tau: loggedTau } = records[0] as DecisionRecord;
-  const { judge, convert, howToLabel } = READINGS[question] as Reading;
+  const { judge, convert, howToLabel } = READINGS[question] as DecisionReader;
   const { z, target, holdout } = options;
   // With one tool and the option of none, naming the tool is no feat.
   const singleTool = (record: DecisionRecord) => question === "next_tool" && (record.n_options ?? 3) < 3;

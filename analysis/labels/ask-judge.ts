@@ -11,7 +11,7 @@ import { messageOf } from "../../util/errors.ts";
 import { digest } from "../../util/json.ts";
 import { Judge } from "./judge.ts";
 import { failureStageOf } from "./localization.ts";
-import { failureQuestion, labelQuestions, type Question, readAnswer } from "./questions.ts";
+import { failureQuestion, type JudgeQuestion, labelQuestions, readAnswer } from "./questions.ts";
 import { subjectsOf } from "./subjects.ts";
 
 const CONCURRENCY = 16;
@@ -36,7 +36,7 @@ export interface JudgeResult {
   problem?: string;
 }
 
-function* openQuestions(run: Run, judge: Judge): Generator<Question> {
+function* openQuestions(run: Run, judge: Judge): Generator<JudgeQuestion> {
   const seen = new Set<string>();
   for (const { row, subject } of subjectsOf(run)) {
     const failed = subject.kind === "repair" && row.resolved === false;
@@ -60,7 +60,7 @@ export async function askJudge(run: Run, options: JudgeOptions): Promise<JudgeRe
   let failuresInARow = 0;
 
   /** Why the question is still open, if it is. */
-  const ask = async (question: Question): Promise<string | undefined> => {
+  const ask = async (question: JudgeQuestion): Promise<string | undefined> => {
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
       const text = attempt === 0 ? question.prompt : `${question.prompt}\nWrite the JSON object and nothing else.`;
       const { reply, day } = await callWhenReady(endpoint, {

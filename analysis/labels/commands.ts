@@ -1,10 +1,10 @@
 import { posix } from "node:path";
 import { SUBMIT_MARKER } from "../../harness/config/prompts.ts";
 import { firstOperand, gitArguments, type SimpleCommand } from "../../util/shell.ts";
-import { countLines, type Operation } from "./operations.ts";
+import { countLines, type ObservedOperation } from "./operations.ts";
 import { changesOf } from "./patches.ts";
 import { commandsOf } from "./variables.ts";
-import type { Workspace } from "./workspace.ts";
+import type { KnownFiles } from "./workspace.ts";
 
 const oneOf = (words: string) => new RegExp(`^(?:${words.trim().split(/\s+/).join("|")})$`);
 
@@ -48,7 +48,7 @@ const asksForHelp = (args: string[]) =>
   args.at(-1) === "--help" || (args.length === 1 && /^(--?version|-V|-h|-help)$/.test(args[0] ?? ""));
 
 /** What a bash script does. `depth` counts the launchers and scripts that led here. */
-export function shellOperations(script: string, workspace: Workspace, depth = 0): Operation[] {
+export function shellOperations(script: string, workspace: KnownFiles, depth = 0): ObservedOperation[] {
   const submits = SUBMITS.test(script);
   let upstream: SimpleCommand | undefined;
   let upstreamActed = false;
@@ -76,7 +76,7 @@ function textPrinted({ program, args, input }: SimpleCommand): string | undefine
   return (program === "echo" || program === "printf") && !/\$[{(]/.test(text) ? text : undefined;
 }
 
-function outputOperations(command: SimpleCommand, upstream: SimpleCommand | undefined, workspace: Workspace) {
+function outputOperations(command: SimpleCommand, upstream: SimpleCommand | undefined, workspace: KnownFiles) {
   const { program, args, redirects } = command;
   const files = redirects
     .filter(({ operator, descriptor = 1 }) => OUTPUT.test(operator) && descriptor === 1)
@@ -94,7 +94,7 @@ function outputOperations(command: SimpleCommand, upstream: SimpleCommand | unde
     });
 }
 
-function programOperations(command: SimpleCommand, workspace: Workspace, depth: number): Operation[] {
+function programOperations(command: SimpleCommand, workspace: KnownFiles, depth: number): ObservedOperation[] {
   const { name, program, args } = command;
   const paths = operands(args);
   // SymPy's runner, which has the name of a shell builtin.
@@ -142,7 +142,7 @@ function programOperations(command: SimpleCommand, workspace: Workspace, depth: 
   if (builds && onlyQueries(command))
     return [SERVICE_MANAGERS.test(program) ? stateCheck(workspace) : workspace.read([])];
   const outputs = args.filter((arg, index) => OUTPUT_OPTION.test(args[index - 1] ?? "") && !arg.startsWith("/dev/"));
-  const operation: Operation =
+  const operation: ObservedOperation =
     builds || SETUP_VERB.test(verb) || (program === "openssl" && outputs.length > 0)
       ? { kind: "setup" }
       : otherProgram(command, workspace);
@@ -152,7 +152,7 @@ function programOperations(command: SimpleCommand, workspace: Workspace, depth: 
 }
 
 /** A look at what is running, or at what has changed. It names no file, and checks whatever work exists. */
-const stateCheck = ({ work }: Workspace) => ({ kind: "read", own: work.exists }) as const;
+const stateCheck = ({ work }: KnownFiles) => ({ kind: "read", own: work.exists }) as const;
 
 function downloads(args: string[]): boolean {
   return args.some((arg, index) => /^(-[a-zA-Z]*[oO]|--output)$/.test(arg) && args[index + 1] !== "/dev/null");
@@ -168,7 +168,7 @@ function onlyQueries({ program, args }: SimpleCommand): boolean {
 }
 
 /** A program that the rules do not know. One of the task's own, such as `./eval.py`, checks whatever work exists. */
-function otherProgram(command: SimpleCommand, { work }: Workspace): Operation {
+function otherProgram(command: SimpleCommand, { work }: KnownFiles): ObservedOperation {
   const { name, args, input = "" } = command;
   const isLocal = name.includes("/") && !SYSTEM_PROGRAM.test(name);
   // As in `nginx -t`, which tests a server's settings.
@@ -179,19 +179,24 @@ function otherProgram(command: SimpleCommand, { work }: Workspace): Operation {
   return { kind: "run", own };
 }
 
-function ownShellScript(text: string, workspace: Workspace, depth: number): Operation[] {
+function ownShellScript(text: string, workspace: KnownFiles, depth: number): ObservedOperation[] {
   const { folder } = workspace;
   const operations = depth < SCRIPT_DEPTH ? shellOperations(text, workspace, SCRIPT_DEPTH) : [];
   workspace.folder = folder;
   return [...operations, { kind: "run", own: true }];
 }
 
-function launched(by: SimpleCommand, [name = "", ...args]: string[], workspace: Workspace, depth: number): Operation[] {
+function launched(
+  by: SimpleCommand,
+  [name = "", ...args]: string[],
+  workspace: KnownFiles,
+  depth: number,
+): ObservedOperation[] {
   if (depth > SCRIPT_DEPTH) return [{ kind: "run", own: false }];
   return programOperations({ ...by, name, program: posix.basename(name), args }, workspace, depth + 1);
 }
 
-function interpreted(command: SimpleCommand, workspace: Workspace, depth: number): Operation[] {
+function interpreted(command: SimpleCommand, workspace: KnownFiles, depth: number): ObservedOperation[] {
   const { args, input } = command;
   const first = firstOperand(args, /^-[WX]$/);
   const options = args.slice(0, first);
@@ -206,7 +211,7 @@ function interpreted(command: SimpleCommand, workspace: Workspace, depth: number
 }
 
 /** `sed -i` and `perl -i`. */
-function streamEdit(args: string[], workspace: Workspace): Operation[] {
+function streamEdit(args: string[], workspace: KnownFiles): ObservedOperation[] {
   const scripts = args.filter((_, index) => /^-[a-zA-Z0-9]*[ef]$/.test(args[index - 1] ?? ""));
   const files = operands(args).filter((arg) => arg !== "" && !scripts.includes(arg));
   const script = scripts.length > 0 ? scripts.join("\n") : (files.shift() ?? "");
@@ -221,7 +226,7 @@ function streamEdit(args: string[], workspace: Workspace): Operation[] {
   );
 }
 
-function copyOperations(paths: string[], workspace: Workspace): Operation[] {
+function copyOperations(paths: string[], workspace: KnownFiles): ObservedOperation[] {
   const [source, target] = paths.slice(-2);
   if (source === undefined || target === undefined) return [];
   const path = /(^|\/)\.?$/.test(target) ? posix.join(target, posix.basename(source)) : target;
@@ -231,14 +236,14 @@ function copyOperations(paths: string[], workspace: Workspace): Operation[] {
   return [write];
 }
 
-function patchOperations({ args, input, redirects }: SimpleCommand, workspace: Workspace): Operation[] {
+function patchOperations({ args, input, redirects }: SimpleCommand, workspace: KnownFiles): ObservedOperation[] {
   if (args.some((arg) => /^--(dry-run|check|stat)$/.test(arg))) return [workspace.read([])];
   const named = [...operands(args), ...redirects.map(({ target }) => target)];
   return patchWrites(input ?? named.map((path) => workspace.textOf(path)).find(Boolean) ?? "", workspace);
 }
 
 /** Applies a unified diff, or a patch in OpenAI's envelope. Models write broken diffs, which still name their files. */
-export function patchWrites(patch: string, workspace: Workspace): Operation[] {
+export function patchWrites(patch: string, workspace: KnownFiles): ObservedOperation[] {
   const changes = changesOf(patch);
   const named = patch.matchAll(/^(?:\+\+\+ (?:b\/)?|\*\*\* (?:Add|Update) File: )(\S+)/gm);
   const files = changes?.size ? [...changes.keys()] : Array.from(named, ([, file = ""]) => file);
@@ -247,7 +252,7 @@ export function patchWrites(patch: string, workspace: Workspace): Operation[] {
   );
 }
 
-function gitOperations(command: SimpleCommand, workspace: Workspace): Operation[] {
+function gitOperations(command: SimpleCommand, workspace: KnownFiles): ObservedOperation[] {
   const [verb = "", ...args] = gitArguments(command.args);
   if (verb === "diff" && operands(args).every((path) => workspace.work.has(path))) return [stateCheck(workspace)];
   if (GIT_READERS.test(verb)) return [workspace.read([])];

@@ -7,7 +7,7 @@ import type { Spend } from "../../experiments/journal/run.ts";
 import { addCosts } from "../../harness/models/prices.ts";
 import { digest, parseJson } from "../../util/json.ts";
 import type { Label, Labeller, Subject } from "./labeller.ts";
-import { failureQuestion, labelQuestions, type Question, unitIds } from "./questions.ts";
+import { failureQuestion, type JudgeQuestion, labelQuestions, unitIds } from "./questions.ts";
 
 /** `id` hashes everything about the model that can change an answer. */
 const headerSchema = z.object({ version: z.number(), name: z.string(), id: z.string().regex(/^\w+$/) });
@@ -21,7 +21,7 @@ const entrySchema = z.object({
   costUsd: z.number().nullable(),
 });
 
-type Entry = z.output<typeof entrySchema>;
+type CacheEntry = z.output<typeof entrySchema>;
 
 const headerPath = (dir: string) => join(dir, "labels", "judge.json");
 
@@ -50,7 +50,7 @@ export class Judge implements Labeller {
     }
   }
 
-  answer({ prompt }: Question): string[] | undefined {
+  answer({ prompt }: JudgeQuestion): string[] | undefined {
     return this.#answers.get(digest(prompt));
   }
 
@@ -65,7 +65,7 @@ export class Judge implements Labeller {
     return this.answer(failureQuestion(subject))?.[0] as "patch" | "verification" | undefined;
   }
 
-  record({ prompt }: Question, call: Omit<Entry, "question">): void {
+  record({ prompt }: JudgeQuestion, call: Omit<CacheEntry, "question">): void {
     const entry = { question: digest(prompt), ...call };
     mkdirSync(dirname(this.#file), { recursive: true });
     appendFileSync(this.#file, `${this.#endsMidLine ? "\n" : ""}${JSON.stringify(entry)}\n`);
@@ -79,7 +79,7 @@ export class Judge implements Labeller {
     replaceFile(headerPath(this.#dir), JSON.stringify({ version: FORMAT_VERSION, name: this.name, id: this.#id }));
   }
 
-  #count({ question, answer, inputTokens, outputTokens, costUsd }: Entry): void {
+  #count({ question, answer, inputTokens, outputTokens, costUsd }: CacheEntry): void {
     if (answer) this.#answers.set(question, answer);
     this.spent.calls++;
     this.spent.inputTokens += inputTokens;

@@ -1,6 +1,6 @@
 import type { TaskEntry } from "../../experiments/journal/manifest.ts";
 import type { Trajectory } from "../../experiments/journal/run.ts";
-import type { Operation } from "./operations.ts";
+import type { ObservedOperation } from "./operations.ts";
 
 export type Kind = TaskEntry["kind"];
 
@@ -17,7 +17,7 @@ export interface Subject {
   kind: Kind;
   trajectory: Trajectory;
   /** What each call of each turn did, as the rules read it. */
-  operations: Operation[][][];
+  operations: ObservedOperation[][][];
 }
 
 export interface Labeller {

@@ -1,6 +1,6 @@
 // The rules turn each tool call into a list of operations, from which labels and measures are derived.
 
-export interface Write {
+export interface FileWrite {
   kind: "write";
   path: string;
   /** Not part of the repository: a reproduction, a backup, a log. Never so in a terminal task. */
@@ -14,8 +14,8 @@ export interface Write {
   purpose: "run" | "read" | "edit" | "keep";
 }
 
-export type Operation =
-  | Write
+export type ObservedOperation =
+  | FileWrite
   /** `own`: it is the agent's own work. `kept`: it is a backup, a log or a patch to submit. */
   | { kind: "read"; own?: boolean; kept?: boolean }
   /** `own`: it runs or checks the agent's own work, and not only what the task supplied. */

@@ -1,14 +1,14 @@
 import { parsePatch } from "diff";
 
-export interface FileChange {
+export interface PatchedFile {
   created: boolean;
   /** The line of the original at which each line is removed or added. */
   lines: number[];
 }
 
 /** What a unified diff does to each file. Undefined if it is no diff. */
-export function changesOf(patch: string): Map<string, FileChange> | undefined {
-  const files = new Map<string, FileChange>();
+export function changesOf(patch: string): Map<string, PatchedFile> | undefined {
+  const files = new Map<string, PatchedFile>();
   try {
     for (const { oldFileName, newFileName, hunks } of parsePatch(patch)) {
       const created = oldFileName === "/dev/null";

@@ -8,7 +8,7 @@ import { LABELS, type Subject } from "./labeller.ts";
 const TURNS_PER_QUESTION = 20;
 const EARLIER_TURNS = 60;
 
-export interface Question {
+export interface JudgeQuestion {
   prompt: string;
   /** The reply gives one of `options` for each of these. */
   ids: string[];
@@ -49,11 +49,11 @@ export function unitIds({ kind, trajectory }: Subject): string[][] {
   );
 }
 
-export function labelQuestions(subject: Subject): Question[] {
+export function labelQuestions(subject: Subject): JudgeQuestion[] {
   const { kind, trajectory } = subject;
   const { turns, instruction } = trajectory;
   const units = unitIds(subject);
-  const questions: Question[] = [];
+  const questions: JudgeQuestion[] = [];
   for (let start = 0; start < turns.length; start += TURNS_PER_QUESTION) {
     const end = start + TURNS_PER_QUESTION;
     const ids = units.slice(start, end).flat();
@@ -72,7 +72,7 @@ export function labelQuestions(subject: Subject): Question[] {
   return questions;
 }
 
-export function failureQuestion({ trajectory }: Subject): Question {
+export function failureQuestion({ trajectory }: Subject): JudgeQuestion {
   const { instruction, referencePatch = "", grade, turns } = trajectory;
   const start = Math.max(0, turns.length - TURNS_PER_QUESTION);
   const prompt = [
@@ -90,7 +90,7 @@ export function failureQuestion({ trajectory }: Subject): Question {
 }
 
 /** One option for each id, from the reply's last JSON object. Undefined unless it answers them all. */
-export function readAnswer({ ids, options }: Question, reply: string): string[] | undefined {
+export function readAnswer({ ids, options }: JudgeQuestion, reply: string): string[] | undefined {
   const given = parseJson(reply.slice(reply.lastIndexOf("{"), reply.lastIndexOf("}") + 1));
   if (!isRecord(given)) return undefined;
   const answer = ids.flatMap(

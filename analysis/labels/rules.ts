@@ -1,8 +1,8 @@
 import type { ToolLabel } from "../../harness/effects.ts";
 import { dominantLabel, type Label, type Labeller, type Subject } from "./labeller.ts";
-import type { Operation, Write } from "./operations.ts";
+import type { FileWrite, ObservedOperation } from "./operations.ts";
 
-const SCRATCH_LABELS: Record<Write["purpose"], Label> = {
+const SCRATCH_LABELS: Record<FileWrite["purpose"], Label> = {
   run: "Reproduce",
   read: "Localize",
   edit: "Fix",
@@ -17,21 +17,21 @@ const IN_TERMINAL_TASKS: Record<ToolLabel, Label> = {
   Other: "Other",
 };
 
-function repairLabel(operation: Operation): Label {
+function repairLabel(operation: ObservedOperation): Label {
   if (operation.kind === "write") return operation.scratch ? SCRATCH_LABELS[operation.purpose] : "Fix";
   if (operation.kind === "read") return operation.kept ? "Other" : "Localize";
   return ({ run: "Reproduce", test: "Verify", setup: "Other", housekeeping: "Other" } as const)[operation.kind];
 }
 
-function terminalLabel(operation: Operation, hasWritten: boolean): Label {
+function terminalLabel(operation: ObservedOperation, hasWritten: boolean): Label {
   const readsOrRuns = operation.kind === "read" || operation.kind === "run";
   if (!readsOrRuns && operation.kind !== "test") return "Write";
   // Before the first Write there is nothing to verify, so even a test run only explores the task.
   return hasWritten && (!readsOrRuns || operation.own) ? "Verify" : "Understand";
 }
 
-function terminalCallLabel(call: Operation[], hasWritten: boolean): Label {
-  const labelOf = (some: Operation[]) => dominantLabel(some.map((each) => terminalLabel(each, hasWritten)));
+function terminalCallLabel(call: ObservedOperation[], hasWritten: boolean): Label {
+  const labelOf = (some: ObservedOperation[]) => dominantLabel(some.map((each) => terminalLabel(each, hasWritten)));
   // `mkdir`, `rm` or `chmod` beside a check only prepares it.
   const runs = call.some(({ kind }) => kind === "run" || kind === "test");
   const main = labelOf(call.filter(({ kind }) => kind !== "housekeeping"));

@@ -16,7 +16,7 @@ const TEXT_MODULES = /^(os(\.path)?|sys|re|ast|glob|pathlib|json|difflib|fs|path
 const INTROSPECTION = /inspect\.getsource|print\(\w+\.__(?:file|version)__\)/;
 const TEST_RUNNER = /\b(?:pytest\.main|get_runner|DiscoverRunner)\(/;
 
-export interface Script {
+export interface ScriptEffects {
   /** The files that it writes, where it names them. */
   writes: string[];
   /** It reads files, so what it writes may be a change to one. */
@@ -24,7 +24,7 @@ export interface Script {
   does: "read" | "run" | "test";
 }
 
-export function readScript(source: string): Script {
+export function readScript(source: string): ScriptEffects {
   const variables = new Map(Array.from(source.matchAll(ASSIGNMENT), ([, name, value]) => [name, value]));
   const writes = WRITES.flatMap((pattern) => [...source.matchAll(pattern)]).flatMap(
     ([, operand = ""]) => /["'](.*)["']/.exec(operand)?.[1] ?? variables.get(operand) ?? [],

@@ -4,10 +4,10 @@ import { recordedCohorts } from "../../experiments/results/cohorts.ts";
 import type { ToolLabel } from "../../harness/effects.ts";
 import { patchWrites } from "./commands.ts";
 import type { Kind, Subject } from "./labeller.ts";
-import type { Operation } from "./operations.ts";
+import type { ObservedOperation } from "./operations.ts";
 import { changesOf } from "./patches.ts";
 import { callOperations } from "./tools.ts";
-import { Workspace } from "./workspace.ts";
+import { KnownFiles } from "./workspace.ts";
 
 type Call = Turn["calls"][number];
 
@@ -19,13 +19,18 @@ const DECLARED = {
 } as const;
 
 /** What a tool's declared label means. An edit's files come from its arguments, or else from the turn's diff. */
-function declaredOperations(label: ToolLabel, inferred: Operation[], turn: Turn, workspace: Workspace): Operation[] {
+function declaredOperations(
+  label: ToolLabel,
+  inferred: ObservedOperation[],
+  turn: Turn,
+  workspace: KnownFiles,
+): ObservedOperation[] {
   if (label !== "Fix") return [DECLARED[label]];
   const writes = inferred.filter(({ kind }) => kind === "write");
   return writes.length > 0 ? writes : patchWrites(turn.diff?.() ?? "", workspace);
 }
 
-function operationsOf(call: Call, turn: Turn, workspace: Workspace): Operation[] {
+function operationsOf(call: Call, turn: Turn, workspace: KnownFiles): ObservedOperation[] {
   const label = call.result?.label;
   const nested = (call.nested ?? []).flatMap(({ turns }) => turns);
   const bySubagents = nested.flatMap((inner) => inner.calls.flatMap((each) => operationsOf(each, inner, workspace)));
@@ -47,7 +52,7 @@ export function subjectOf(trajectory: Trajectory, kind: Kind): Subject {
   // The agent's patch may create its scratch files too, so only those that it changes are surely the repository's.
   const changed = [...(changesOf(trajectory.grade?.patch ?? "") ?? [])].filter(([, { created }]) => !created);
   const reference = changesOf(trajectory.referencePatch ?? "")?.keys() ?? [];
-  const workspace = new Workspace(kind, [...reference, ...changed.map(([file]) => file)]);
+  const workspace = new KnownFiles(kind, [...reference, ...changed.map(([file]) => file)]);
   const operations = trajectory.turns.map((turn) => turn.calls.map((call) => operationsOf(call, turn, workspace)));
   return { kind, trajectory, operations };
 }

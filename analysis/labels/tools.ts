@@ -2,8 +2,8 @@ import { isShellCall } from "../../harness/actions/shell-calls.ts";
 import type { ToolCall } from "../../harness/models/messages.ts";
 import { isRecord, parseJson } from "../../util/json.ts";
 import { patchWrites, shellOperations } from "./commands.ts";
-import { countLines, type Operation } from "./operations.ts";
-import type { Workspace } from "./workspace.ts";
+import { countLines, type ObservedOperation } from "./operations.ts";
+import type { KnownFiles } from "./workspace.ts";
 
 // Our own tools, and their names in other agents whose trajectories are imported.
 const EDITORS = /^(str_replace_editor|str_replace_based_edit_tool|file_editor)$/;
@@ -21,7 +21,7 @@ function argumentReader(call: ToolCall): (...names: string[]) => string | undefi
       .find((value) => typeof value === "string");
 }
 
-export function callOperations(call: ToolCall, workspace: Workspace): Operation[] {
+export function callOperations(call: ToolCall, workspace: KnownFiles): ObservedOperation[] {
   const argument = argumentReader(call);
   workspace.folder = ".";
   if (isShellCall(call)) {

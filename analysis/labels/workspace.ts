@@ -1,8 +1,8 @@
 import { posix } from "node:path";
 import type { Kind } from "./labeller.ts";
-import { countLines, type Operation, type Write } from "./operations.ts";
+import { countLines, type FileWrite, type ObservedOperation } from "./operations.ts";
 import { OwnWork } from "./own-work.ts";
-import { readScript, type Script } from "./scripts.ts";
+import { readScript, type ScriptEffects } from "./scripts.ts";
 
 const ROOT = /^\/(?:testbed|app|workspace|repo)(?:\/|$)/;
 const TEMPORARY = /^(?:\/(?:var\/)?tmp|\/root|\/dev\/shm|~)\//;
@@ -14,12 +14,12 @@ const IMAGE = /\.(?:png|jpe?g|gif|bmp|tiff?|p[bgp]m)$/;
 const holdsTaskData = (file: string) => TEMPORARY.test(file) || IMAGE.test(file);
 
 interface OwnFile {
-  write: Write;
+  write: FileWrite;
   text?: string;
 }
 
 /** What an episode has shown so far about its files: which are the repository's, and which the agent made. */
-export class Workspace {
+export class KnownFiles {
   /** Relative paths start here. A shell script changes it with `cd`. */
   folder = ".";
   readonly work = new OwnWork();
@@ -63,7 +63,7 @@ export class Workspace {
     if (this.#ownFolders.has(folder) && folder !== ".") this.work.add(folder);
   }
 
-  read(paths: string[]): Operation {
+  read(paths: string[]): ObservedOperation {
     const files = paths.map((path) => this.resolve(path));
     for (const file of files) if (!this.#own.has(file)) this.#existing.add(file);
     return {
@@ -74,7 +74,7 @@ export class Workspace {
   }
 
   /** Creates or replaces a file. */
-  replace(path: string, text?: string): Write {
+  replace(path: string, text?: string): FileWrite {
     const file = this.resolve(path);
     const write = this.#write(file, this.#isScratch(file, true), true, text === undefined ? null : countLines(text));
     if (write.scratch && text !== undefined) write.purpose = this.#purposeOf(text);
@@ -84,7 +84,7 @@ export class Workspace {
   }
 
   /** Changes a file in place. */
-  change(path: string, lines: number | null): Write {
+  change(path: string, lines: number | null): FileWrite {
     const file = this.resolve(path);
     const earlier = this.#own.get(file);
     const write = this.#write(file, this.#isScratch(file, false), false, lines);
@@ -94,14 +94,14 @@ export class Workspace {
     return write;
   }
 
-  remove(path: string): Operation {
+  remove(path: string): ObservedOperation {
     const file = this.resolve(path);
     const tracked = this.#existing.has(file) && posix.extname(file) !== "" && !this.#isScratch(file, true);
     return tracked ? this.change(path, null) : { kind: "housekeeping" };
   }
 
   /** Records that text from these files went into `write`. If that is an edit, writing them was part of it. */
-  markSources(paths: string[], write: Write): Write {
+  markSources(paths: string[], write: FileWrite): FileWrite {
     for (const path of write.scratch ? [] : paths) {
       const source = this.#own.get(this.resolve(path));
       if (source?.text === undefined || !source.write.scratch) continue;
@@ -112,7 +112,7 @@ export class Workspace {
   }
 
   /** Runs a program whose text is known. `path` is its file, unless it is a snippet. */
-  execute(source: string, path?: string): Operation[] {
+  execute(source: string, path?: string): ObservedOperation[] {
     const script = readScript(source);
     const writes = this.#targets(script).map((path) => (script.reads ? this.change(path, null) : this.replace(path)));
     if (writes.length > 0) return writes;
@@ -123,7 +123,7 @@ export class Workspace {
   }
 
   /** A reproduction often writes files of its own, which are no edits. */
-  #targets({ writes, reads }: Script): string[] {
+  #targets({ writes, reads }: ScriptEffects): string[] {
     return writes.filter((path) => {
       const file = this.resolve(path);
       if (this.#kind === "terminal") return true;
@@ -131,13 +131,13 @@ export class Workspace {
     });
   }
 
-  #purposeOf(text: string): Write["purpose"] {
+  #purposeOf(text: string): FileWrite["purpose"] {
     const script = readScript(text);
     if (this.#targets(script).length > 0 || /^\+\+\+ \S+.*\n@@/m.test(text)) return "edit";
     return script.does === "read" ? "read" : "run";
   }
 
-  #write(path: string, scratch: boolean, whole: boolean, lines: number | null): Write {
+  #write(path: string, scratch: boolean, whole: boolean, lines: number | null): FileWrite {
     return { kind: "write", path, scratch, whole, lines, failed: false, purpose: KEPT.test(path) ? "keep" : "run" };
   }
 

@@ -2,17 +2,17 @@ import type { GridSettings } from "../../experiments/grid/schema.ts";
 import type { Family } from "../../experiments/journal/manifest.ts";
 import { detectableDifference, tasksNeeded, trialsNeeded, USUAL_DISCORDANCE } from "../stats/power.ts";
 import { nominalLevel } from "../stats/sequential.ts";
-import type { Rates } from "./rates.ts";
+import type { PairRates } from "./rates.ts";
 
 /** Shares of tasks on which a treatment changes a request. Elsewhere the two arms share one episode. */
 export const FIRING_RATES = [1, 0.4, 0.1];
 
-const ASSUMED: Rates = { fires: 1, discordant: USUAL_DISCORDANCE, correlation: 0 };
+const ASSUMED: PairRates = { fires: 1, discordant: USUAL_DISCORDANCE, correlation: 0 };
 
 interface PowerQuestion extends Pick<GridSettings, "trials" | "stop_early"> {
   /** Null where the task data is not at hand. */
   tasks: number | null;
-  ratesOf?(test: Family["tests"][number]): Rates;
+  ratesOf?(test: Family["tests"][number]): PairRates;
   /** A difference in success, as a fraction, to say the needed tasks and trials for. */
   difference?: number;
 }
@@ -22,7 +22,7 @@ export function familyPower({ tests, ...family }: Family, question: PowerQuestio
   const { tasks, trials, stop_early, ratesOf = () => ASSUMED, difference } = question;
   const alpha = nominalLevel(stop_early === "on" ? "finished" : undefined, tasks ?? 0) / tests.length;
   const known = new Map<string, ReturnType<typeof figuresAt>>();
-  function figuresAt(rates: Rates) {
+  function figuresAt(rates: PairRates) {
     const study = { ...rates, trials, alpha };
     return {
       ...rates,

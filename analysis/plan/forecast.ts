@@ -2,17 +2,17 @@ import { sum } from "simple-statistics";
 import type { TaskSample } from "../../experiments/forecast/pilot.ts";
 import type { CohortUsage } from "../../experiments/forecast/usage.ts";
 import { DEFAULT_CHECKPOINTS_GB } from "../../experiments/sweep/checkpoint-quota.ts";
-import { type Prediction, predictTotal } from "../stats/prediction.ts";
+import { type PredictionInterval, predictTotal } from "../stats/prediction.ts";
 
 /** Each with its 90% range, and null where the pilot or the grid lacks what it needs. */
 export interface Forecast {
-  cost_usd: Prediction | null;
-  tokens: Prediction | null;
-  hours: Prediction | null;
-  disk_bytes: Prediction | null;
+  cost_usd: PredictionInterval | null;
+  tokens: PredictionInterval | null;
+  hours: PredictionInterval | null;
+  disk_bytes: PredictionInterval | null;
   /** What the arms would take if they shared no step. */
-  alone_cost_usd: Prediction | null;
-  alone_tokens: Prediction | null;
+  alone_cost_usd: PredictionInterval | null;
+  alone_tokens: PredictionInterval | null;
 }
 
 /** The cohorts of one benchmark and model. */
@@ -21,8 +21,11 @@ export interface ForecastPart {
   tasks: number;
 }
 
-function combine(predictions: Prediction[], adjust: (total: number) => number = (total) => total): Prediction {
-  const add = (figure: keyof Prediction) => adjust(sum(predictions.map((each) => each[figure])));
+function combine(
+  predictions: PredictionInterval[],
+  adjust: (total: number) => number = (total) => total,
+): PredictionInterval {
+  const add = (figure: keyof PredictionInterval) => adjust(sum(predictions.map((each) => each[figure])));
   return { estimate: add("estimate"), low: add("low"), high: add("high") };
 }
 

@@ -3,14 +3,14 @@ import type { TaskSample } from "../../experiments/forecast/pilot.ts";
 import type { Family } from "../../experiments/journal/manifest.ts";
 import type { Episode } from "../../experiments/journal/run.ts";
 import { groupBy } from "../../util/collections.ts";
-import { pairer, type Results } from "../compare/families.ts";
+import { pairer, type RunResults } from "../compare/families.ts";
 import type { Pair, TaskPairs } from "../compare/pairs.ts";
-import { type Study, USUAL_DISCORDANCE } from "../stats/power.ts";
+import { type PowerAssumptions, USUAL_DISCORDANCE } from "../stats/power.ts";
 import { average, countWhere } from "../stats/sums.ts";
 
 // The rates that decide a test's power, as a pilot shows them.
 
-export type Rates = Required<Pick<Study, "fires" | "discordant" | "correlation">>;
+export type PairRates = Required<Pick<PowerAssumptions, "fires" | "discordant" | "correlation">>;
 type Test = Family["tests"][number];
 
 /** A pilot is small, so each rate starts from a wider one, which counts for this many tasks. */
@@ -44,7 +44,7 @@ function trialCorrelation(tasks: TaskPairs[]): number {
 }
 
 /** Gives a test's rates: from the pilot's pairs where it ran both arms, and otherwise from where played arms parted. */
-export function pilotRates(pilot: Results, samples: TaskSample[]): (test: Test) => Rates {
+export function pilotRates(pilot: RunResults, samples: TaskSample[]): (test: Test) => PairRates {
   const pairsOf = pairer(pilot);
   const chance = chanceDiscordance(pilot.episodes);
   // An arm that never parted in a small pilot may yet do so.

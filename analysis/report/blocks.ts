@@ -1,9 +1,9 @@
-import type { Cell } from "../../experiments/exchange/table.ts";
+import type { CellValue } from "../../experiments/exchange/table.ts";
 import { decimal, percent, range, UNKNOWN, whole } from "../compare/format.ts";
 import { modelName } from "../compare/names.ts";
 import type { Drawing } from "../figures/sheet.ts";
 import type { Interval } from "../stats/bootstrap.ts";
-import type { Entry } from "./study.ts";
+import type { AnalyzedConfig } from "./study.ts";
 
 export interface Figure {
   title: string;
@@ -13,7 +13,7 @@ export interface Figure {
   drawing: Drawing;
 }
 
-export interface Table {
+export interface ReportTable {
   title: string;
   caption: string;
   /** For people. */
@@ -21,11 +21,11 @@ export interface Table {
   rows: string[][];
   numeric: boolean[];
   /** For programs: unrounded, with rates as fractions. */
-  data: { header: string[]; rows: Cell[][] };
+  data: { header: string[]; rows: CellValue[][] };
 }
 
 /** A string is a paragraph. */
-export type Block = Figure | Table | string;
+export type Block = Figure | ReportTable | string;
 
 export interface Section {
   title: string;
@@ -36,7 +36,7 @@ export interface Column<T> {
   name: string;
   text(item: T): string;
   /** The column's fields in CSV. */
-  data(item: T): Record<string, Cell>;
+  data(item: T): Record<string, CellValue>;
   numeric?: boolean;
 }
 
@@ -46,12 +46,12 @@ export function words<T>(name: string, text: (item: T) => string): Column<T> {
   return { name, text, data: (item) => ({ [slug(name, "_")]: text(item) }) };
 }
 
-type Write = (value: number | null) => string;
+type NumberFormat = (value: number | null) => string;
 
 export function figures<T>(
   name: string,
   value: (item: T) => number | null | undefined,
-  write: Write = decimal,
+  write: NumberFormat = decimal,
 ): Column<T> {
   const data = (item: T) => ({ [slug(name, "_")]: value(item) });
   return { name, numeric: true, text: (item) => write(value(item) ?? null), data };
@@ -71,13 +71,13 @@ export function intervalColumn<T>(
   return { name, numeric: true, text: (item) => range(interval(item)?.low, interval(item)?.high, write), data };
 }
 
-export const configColumns: Column<Pick<Entry, "config">>[] = [
+export const configColumns: Column<Pick<AnalyzedConfig, "config">>[] = [
   words("Model", ({ config }) => modelName(config.model)),
   { name: "Arm", text: ({ config }) => config.label, data: ({ config }) => ({ arm: config.label, ...config.axes }) },
 ];
 
 /** Nothing where there are no items. A column in which nothing is known is left out. */
-export function table<T>(title: string, caption: string, items: T[], all: Column<NoInfer<T>>[]): Table[] {
+export function table<T>(title: string, caption: string, items: T[], all: Column<NoInfer<T>>[]): ReportTable[] {
   if (items.length === 0) return [];
   const columns = all.filter(({ text }) => items.some((item) => ![UNKNOWN, ""].includes(text(item))));
   const records = items.map((item) => new Map(columns.flatMap(({ data }) => Object.entries(data(item)))));

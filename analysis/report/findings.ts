@@ -23,11 +23,11 @@ import { average, countWhere } from "../stats/sums.ts";
 import { summarizeRecall } from "../trajectories/summaries.ts";
 import { treatmentName } from "./headlines.ts";
 import { recallCounts, withRecall } from "./sections/recall.ts";
-import { byBenchmark, comparable, type Entry, listed, type Study, sentences } from "./study.ts";
+import { type AnalyzedConfig, byBenchmark, comparable, listed, type Study, sentences } from "./study.ts";
 
 type StudyFamily = Study["families"][number];
 
-export interface Finding {
+export interface ReportFinding {
   lead: string;
   text: string;
 }
@@ -125,7 +125,7 @@ function manyTests(tests: ConfigComparison[], family: StudyFamily, study: Study)
   );
 }
 
-function familyFinding(family: StudyFamily, study: Study): Finding {
+function familyFinding(family: StudyFamily, study: Study): ReportFinding {
   const several = Object.keys(study.run.manifest.benchmarks).length > 1;
   const alone = family.tests.length === 1;
   const value = family.tests[0]?.value;
@@ -156,7 +156,7 @@ function familyFinding(family: StudyFamily, study: Study): Finding {
   return { lead, text };
 }
 
-function bestFinding(benchmark: string, entries: Entry[], study: Study): Finding[] {
+function bestFinding(benchmark: string, entries: AnalyzedConfig[], study: Study): ReportFinding[] {
   const { configs, note } = comparable(study, entries, { costs: false });
   const ranked = configs.toSorted((a, b) => (b.success ?? 0) - (a.success ?? 0) || (a.cost ?? 0) - (b.cost ?? 0));
   const [best] = ranked;
@@ -164,8 +164,8 @@ function bestFinding(benchmark: string, entries: Entry[], study: Study): Finding
   const { config, success, interval, cost, known, scored, tasks } = best;
   const model = modelName(config.model);
   const hasSiblings = entries.some((entry) => entry.config.model === config.model && entry.config !== config);
-  const hasRivals = entries.some((entry) => entry.config.model !== config.model);
-  const name = model && !hasSiblings ? model : sentences(config.label, model && hasRivals && `with ${model}`);
+  const hasOtherModels = entries.some((entry) => entry.config.model !== config.model);
+  const name = model && !hasSiblings ? model : sentences(config.label, model && hasOtherModels && `with ${model}`);
   const priced = isRepresentative(known[study.cost.column], scored);
   const ties = countWhere(ranked, (entry) => entry.success === success) - 1;
   const text = sentences(
@@ -177,7 +177,7 @@ function bestFinding(benchmark: string, entries: Entry[], study: Study): Finding
   return [{ lead: `${ranked.length > 1 ? "Highest success" : "Success"} on ${benchmark}.`, text }];
 }
 
-function recallFinding({ entries }: Study): Finding[] {
+function recallFinding({ entries }: Study): ReportFinding[] {
   const offered = withRecall(entries);
   if (offered.length === 0) return [];
   const { episodes, able, rateWhenAble } = summarizeRecall(offered.flatMap(({ analyses }) => analyses));
@@ -194,7 +194,7 @@ function recallFinding({ entries }: Study): Finding[] {
   return [{ lead: "Recall.", text }];
 }
 
-function spendFinding({ run: { spent, alone, manifest } }: Study): Finding[] {
+function spendFinding({ run: { spent, alone, manifest } }: Study): ReportFinding[] {
   if (manifest.imported || spent.calls === 0) return [];
   const tokens = (spend: typeof spent) => spend.inputTokens + spend.outputTokens;
   const [paid, apart] =
@@ -205,7 +205,7 @@ function spendFinding({ run: { spent, alone, manifest } }: Study): Finding[] {
   return [{ lead: "Spend.", text }];
 }
 
-export function findingsOf(study: Study): Finding[] {
+export function findingsOf(study: Study): ReportFinding[] {
   const none = {
     lead: "No tests.",
     text: "This run declares no comparison. Ask for one with --by and --baseline.",

@@ -1,10 +1,10 @@
 import { writeCsv } from "../../experiments/exchange/table.ts";
-import type { Table } from "./blocks.ts";
+import type { ReportTable } from "./blocks.ts";
 
 export const oneLine = (text: string) => text.replace(/[\p{Cc}\s]+/gu, " ");
 
 /** The notice is a last column, so that the file is still a plain table. */
-export function toCsv({ data: { header, rows } }: Table, notice?: string): string {
+export function toCsv({ data: { header, rows } }: ReportTable, notice?: string): string {
   const extra = notice ? [oneLine(notice)] : [];
   return writeCsv(
     notice ? [...header, "notice"] : header,
@@ -12,7 +12,7 @@ export function toCsv({ data: { header, rows } }: Table, notice?: string): strin
   );
 }
 
-export function toMarkdown({ title, caption, header, rows, numeric }: Table, notice?: string): string {
+export function toMarkdown({ title, caption, header, rows, numeric }: ReportTable, notice?: string): string {
   const text = (raw: string) => oneLine(raw).replace(/[\\`*_[\]<>|&$~]/g, "\\$&");
   const line = (cells: string[]) => `| ${cells.join(" | ")} |`;
   const lines = [

@@ -1,4 +1,4 @@
-import type { Table } from "./blocks.ts";
+import type { ReportTable } from "./blocks.ts";
 import { oneLine } from "./formats.ts";
 
 /** Pairs each character of `signs` with a word of `commands`. */
@@ -67,7 +67,7 @@ function heading(name: string, align: string): string {
 const ROWS_ON_A_PAGE = 44;
 
 /** Floats that shrink to the page's width, one for each page of rows. */
-export function toLatex({ title, caption, header, rows, numeric }: Table, label: string, notice = ""): string {
+export function toLatex({ title, caption, header, rows, numeric }: ReportTable, label: string, notice = ""): string {
   const line = (cells: string[]) => `${cells.map(latex).join(" & ")} \\\\`;
   const aligns = numeric.map((right) => (right ? "r" : "l"));
   const floats = Array.from({ length: Math.ceil(rows.length / ROWS_ON_A_PAGE) }, (_, page) => [

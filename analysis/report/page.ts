@@ -1,29 +1,29 @@
 import { html, raw } from "hono/html";
-import { slug, type Table } from "./blocks.ts";
-import type { Finding } from "./findings.ts";
+import { type ReportTable, slug } from "./blocks.ts";
+import type { ReportFinding } from "./findings.ts";
 
 /** A figure or table with its number, the name of its files, and their contents by extension. */
-export type Exhibit = {
+export type RenderedBlock = {
   number: string;
   name: string;
   title: string;
   caption: string;
   files: Record<string, string | Uint8Array>;
-} & ({ svg: string } | { table: Table });
+} & ({ svg: string } | { table: ReportTable });
 
 interface PageSection {
   title: string;
-  blocks: (Exhibit | string)[];
+  blocks: (RenderedBlock | string)[];
 }
 
-export interface Page {
+export interface ReportPage {
   title: string;
   overview: string;
   notices: string[];
   warnings: string[];
   /** The first screen. Its figure and table stand side by side. */
   summary: PageSection;
-  findings: Finding[];
+  findings: ReportFinding[];
   sections: PageSection[];
 }
 
@@ -74,7 +74,7 @@ const FILE_TYPES: Record<string, { name: string; type: string }> = {
 };
 
 /** Each link holds its file, so that it works when only the page was mailed. */
-function fileLinks({ name, files }: Exhibit) {
+function fileLinks({ name, files }: RenderedBlock) {
   const links = Object.entries(files).map(([extension, content]) => {
     const { name: text, type } = FILE_TYPES[extension] ?? {};
     const address = raw(`data:${type};base64,${Buffer.from(content).toString("base64")}`);
@@ -93,7 +93,7 @@ function cellHtml(text: string) {
   return html`<div class="clauses">${clauses.map((clause, at) => html`${at > 0 && " "}<span>${clause}</span>`)}</div>`;
 }
 
-function tableHtml({ header, rows, numeric }: Table) {
+function tableHtml({ header, rows, numeric }: ReportTable) {
   const align = (column: number) => raw(numeric[column] ? ' class="n"' : "");
   const line = (row: string[]) =>
     html`<tr>${row.map((cell, column) => html`<td${align(column)}>${cellHtml(cell)}</td>`)}</tr>\n`;
@@ -102,7 +102,7 @@ function tableHtml({ header, rows, numeric }: Table) {
 <tbody>${rows.map(line)}</tbody></table></div>${rows.length > ROWS_IN_SIGHT && html`<div class="more">${rows.length} rows. Scroll the table for the rest.</div>`}`;
 }
 
-function blockHtml(block: Exhibit | string) {
+function blockHtml(block: RenderedBlock | string) {
   if (typeof block === "string") return html`<p>${block}</p>\n`;
   const caption = html`<figcaption><b>${block.number}. ${block.title}.</b> ${block.caption}${fileLinks(block)}</figcaption>`;
   const parts = "svg" in block ? [raw(block.svg), caption] : [caption, tableHtml(block.table)];
@@ -110,7 +110,7 @@ function blockHtml(block: Exhibit | string) {
 }
 
 /** It loads nothing and runs nothing. */
-export function toHtml({ title, overview, notices, warnings, summary, findings, sections }: Page): string {
+export function toHtml({ title, overview, notices, warnings, summary, findings, sections }: ReportPage): string {
   return String(html`<!doctype html>
 <html lang="en">
 <head>

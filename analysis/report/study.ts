@@ -25,7 +25,7 @@ import type { Compact, EpisodeAnalysis } from "../trajectories/analysis.ts";
 import { analysesByConfig } from "../trajectories/configs.ts";
 
 /** A config's figures, with the analyses of its trajectories. */
-export interface Entry extends ConfigSummary {
+export interface AnalyzedConfig extends ConfigSummary {
   analyses: Compact<EpisodeAnalysis>[];
 }
 
@@ -33,7 +33,7 @@ export interface Entry extends ConfigSummary {
 export interface Study {
   run: Run;
   options: CompareOptions;
-  entries: Entry[];
+  entries: AnalyzedConfig[];
   families: (FamilyResult & { averages: Average[] })[];
   pairsOf: PairsOf;
   /** Such as `95%`. */
@@ -69,14 +69,14 @@ export function studyOf(run: Run, analyses: Compact<EpisodeAnalysis>[], given: C
   };
 }
 
-export function byBenchmark(entries: Entry[]): [string, Entry[]][] {
+export function byBenchmark(entries: AnalyzedConfig[]): [string, AnalyzedConfig[]][] {
   return partition(entries, ({ config }) => config.benchmark).map((group) => [group[0].config.benchmark, group]);
 }
 
 const MOST_NAMED = 3;
 
 /** Says which configs a figure leaves out, and why. */
-function leftOutText(leftOut: Entry[], all: Entry[], reason: string): string | false {
+function leftOutText(leftOut: AnalyzedConfig[], all: AnalyzedConfig[], reason: string): string | false {
   const name = configNames(all.map(({ config }) => config));
   const names =
     leftOut.length > MOST_NAMED ? plural(leftOut.length, "config") : listed(leftOut.map(({ config }) => name(config)));
@@ -86,9 +86,9 @@ function leftOutText(leftOut: Entry[], all: Entry[], reason: string): string | f
 /** Entries of one benchmark on the tasks that they share. `note` says so, where that leaves anything out. */
 export function comparable(
   study: Study,
-  entries: Entry[],
+  entries: AnalyzedConfig[],
   options: SameTasksOptions = {},
-): SameTasks<Entry> & { note: string } {
+): SameTasks<AnalyzedConfig> & { note: string } {
   const found = onSameTasks(entries, { ...study.options, costColumn: study.cost.column, ...options });
   const tasks = study.run.manifest.benchmarks[entries[0]?.config.benchmark ?? ""]?.tasks.length ?? 0;
   const which = options.having ? "scored episodes with this figure" : "scored episodes";
@@ -105,7 +105,7 @@ export function comparable(
 }
 
 /** For a table of each config's own figures, which may not stand side by side once some configs have stopped early. */
-export function ownOrComparable(study: Study, entries: Entry[]): { configs: Entry[]; note: string } {
+export function ownOrComparable(study: Study, entries: AnalyzedConfig[]): { configs: AnalyzedConfig[]; note: string } {
   return entries.some(stoppedEarly) ? comparable(study, entries) : { configs: entries, note: "" };
 }
 
@@ -114,13 +114,13 @@ export interface TrajectoryGroup {
   kind: Kind;
   name: string;
   note: string;
-  entries: Entry[];
+  entries: AnalyzedConfig[];
 }
 
 /** A benchmark may hold both kinds of task, and each has its own labels. */
 export function byKind({ entries }: Study): TrajectoryGroup[] {
   return byBenchmark(entries).flatMap(([benchmark, group]) => {
-    const tasksOf = (entry: Entry) =>
+    const tasksOf = (entry: AnalyzedConfig) =>
       new Set(entry.analyses.flatMap(({ row }) => (row.needed === false ? [] : row.task)));
     const { kept, tasks } = commonTasks(
       group.map((entry) => ({ entry, tasks: tasksOf(entry), share: neededShare(entry) })),
@@ -129,7 +129,7 @@ export function byKind({ entries }: Study): TrajectoryGroup[] {
       ...entry,
       analyses: entry.analyses.filter(({ row }) => tasks.has(row.task)),
     }));
-    const count = (some: Entry[]) => sum(some.map(({ analyses }) => analyses.length));
+    const count = (some: AnalyzedConfig[]) => sum(some.map(({ analyses }) => analyses.length));
     const scored = sum(shared.map((entry) => entry.scored));
     const leftOut = group.filter((each) => !kept.some(({ entry }) => entry === each));
     const kinds = [...new Set(shared.flatMap(({ analyses }) => analyses.map(({ kind }) => kind)))].sort();
@@ -146,7 +146,7 @@ export function byKind({ entries }: Study): TrajectoryGroup[] {
 }
 
 /** Rows are arms and panels are models, unless each model has just one arm. */
-export function layout(entries: Entry[]): (entry: Entry) => { panel: string; row: string } {
+export function layout(entries: AnalyzedConfig[]): (entry: AnalyzedConfig) => { panel: string; row: string } {
   const configs = entries.map(({ config }) => config);
   const models = new Set(configs.map(({ model }) => model)).size;
   const name = configNames(configs);

@@ -17,7 +17,7 @@ import { holdsReportFiles, writeReportFiles } from "./files.ts";
 import { findingsOf } from "./findings.ts";
 import { toCsv, toMarkdown } from "./formats.ts";
 import { toLatex } from "./latex.ts";
-import { type Exhibit, type Page, toHtml } from "./page.ts";
+import { type RenderedBlock, type ReportPage, toHtml } from "./page.ts";
 import { accountSection } from "./sections/accounts.ts";
 import { behaviourSection } from "./sections/behaviour.ts";
 import { comparisonSection } from "./sections/comparisons.ts";
@@ -51,7 +51,7 @@ const SECTIONS = [
 ];
 
 /** Numbers and names each figure and table that it is given, and renders its files. */
-function exhibitor(notices: string[]): (block: Block) => Exhibit | string {
+function blockRenderer(notices: string[]): (block: Block) => RenderedBlock | string {
   const names = { Figure: new Set<string>(), Table: new Set<string>() };
   const notice = notices.join("\n") || undefined;
   return (block) => {
@@ -70,10 +70,10 @@ function exhibitor(notices: string[]): (block: Block) => Exhibit | string {
   };
 }
 
-function pageOf(study: Study, requested: Section): Page {
+function pageOf(study: Study, requested: Section): ReportPage {
   const { run, entries } = study;
-  const exhibit = exhibitor(fileNotices(study));
-  const rendered = ({ title, blocks }: Section) => ({ title, blocks: blocks.map(exhibit) });
+  const render = blockRenderer(fileNotices(study));
+  const rendered = ({ title, blocks }: Section) => ({ title, blocks: blocks.map(render) });
   const tasks = sum(Object.values(run.manifest.benchmarks).map((benchmark) => benchmark.tasks.length));
   const scored = whole(sum(entries.map((entry) => entry.scored)));
   return {
@@ -89,8 +89,8 @@ function pageOf(study: Study, requested: Section): Page {
   };
 }
 
-async function addPngs(exhibits: Exhibit[]): Promise<void> {
-  const figures = exhibits.filter((exhibit) => "svg" in exhibit);
+async function addPngs(renderedBlocks: RenderedBlock[]): Promise<void> {
+  const figures = renderedBlocks.filter((block) => "svg" in block);
   const pngs = await toPngs(figures.map(({ svg }) => svg));
   for (const [index, { files }] of figures.entries()) Object.assign(files, { png: pngs[index] });
 }
@@ -126,11 +126,11 @@ export async function writeReport(
   };
   const page = pageOf(study, requested);
   const blocks = [page.summary, ...page.sections].flatMap((section) => section.blocks);
-  const exhibits = blocks.filter((block) => typeof block !== "string");
-  if (withFiles) await addPngs(exhibits);
+  const renderedBlocks = blocks.filter((block) => typeof block !== "string");
+  if (withFiles) await addPngs(renderedBlocks);
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, toHtml(page));
   if (!withFiles) return { path };
-  writeReportFiles(folder, exhibits);
+  writeReportFiles(folder, renderedBlocks);
   return { path, files: folder };
 }

@@ -6,7 +6,7 @@ import { countWhere } from "./sums.ts";
 import { signFlip } from "./tests.ts";
 
 /** How each task's difference was made. */
-export interface Design {
+export interface DifferenceDesign {
   /**
    * `pair`: one episode minus another. `trials`: the mean of several such. `contrast`: several arms against one, or
    * one effect minus another, which need not be symmetric about zero when there is no effect.
@@ -27,12 +27,13 @@ export interface DifferenceTest {
 }
 
 /** Adding one task won and one lost, as Bonett and Price do, keeps a t interval honest when few tasks differ. */
-const tSample = (differences: number[], { binary }: Design) => (binary ? [...differences, 1, -1] : differences);
+const tSample = (differences: number[], { binary }: DifferenceDesign) =>
+  binary ? [...differences, 1, -1] : differences;
 
 const signs = (differences: number[]) =>
   [countWhere(differences, (each) => each > 0), countWhere(differences, (each) => each < 0)] as const;
 
-function intervalOf(differences: number[], design: Design, alpha: number): DifferenceTest["interval"] {
+function intervalOf(differences: number[], design: DifferenceDesign, alpha: number): DifferenceTest["interval"] {
   const [wins, losses] = signs(differences);
   if (!design.binary) {
     return differences.length > 1 && wins + losses > 0 ? { ...tInterval(differences, alpha), method: "t" } : null;
@@ -53,7 +54,7 @@ function intervalOf(differences: number[], design: Design, alpha: number): Diffe
 }
 
 /** Twice the one-sided p for "the mean difference is above `floor`", so that it agrees with a two-sided interval. */
-export function pAbove(differences: number[], design: Design, floor: number): number {
+export function pAbove(differences: number[], design: DifferenceDesign, floor: number): number {
   if (design.binary && design.kind === "pair") {
     return Math.min(1, 2 * normalCdf(-tangoScore(...signs(differences), differences.length, floor)));
   }
@@ -64,7 +65,7 @@ export function pAbove(differences: number[], design: Design, floor: number): nu
 }
 
 /** The mean of one or more per-task differences, with a test and an interval that never contradict each other. */
-export function testDifference(differences: number[], design: Design, { alpha = 0.05, midP = false } = {}) {
+export function testDifference(differences: number[], design: DifferenceDesign, { alpha = 0.05, midP = false } = {}) {
   // Sorted, so that no bootstrap depends on the order of rows.
   const sorted = design.kind === "trials" ? differences.toSorted((a, b) => a - b) : differences;
   const largest = sorted.reduce((most, each) => Math.max(most, Math.abs(each)), 0);

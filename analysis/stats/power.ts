@@ -5,7 +5,7 @@ const USUAL_POWER = 0.8;
 const MOST_TASKS = 1_000_000;
 const MOST_TRIALS = 1000;
 
-export interface Study {
+export interface PowerAssumptions {
   tasks: number;
   /** Default: 1. */
   trials?: number;
@@ -26,7 +26,7 @@ function criticalLosses(discordant: number, alpha: number): number {
   return Math.max(losses, -1);
 }
 
-function powerCurve(study: Study): (difference: number) => number {
+function powerCurve(study: PowerAssumptions): (difference: number) => number {
   const { trials = 1, correlation = 0, discordant = USUAL_DISCORDANCE, fires = 1, alpha = 0.05 } = study;
   // So many tasks of one trial would give their mean difference the same variance.
   const tasks = Math.round((study.tasks * trials) / (1 + (trials - 1) * correlation));
@@ -49,12 +49,15 @@ function powerCurve(study: Study): (difference: number) => number {
 }
 
 /** The chance that the exact test finds a true `difference`, with the right sign. With several trials it is approximate. */
-export function power(study: Study & { difference: number }): number {
+export function power(study: PowerAssumptions & { difference: number }): number {
   return powerCurve(study)(study.difference);
 }
 
 /** The smallest difference, as a fraction, that is found with chance `power`. Null where no possible one is. */
-export function detectableDifference({ power = USUAL_POWER, ...study }: Study & { power?: number }): number | null {
+export function detectableDifference({
+  power = USUAL_POWER,
+  ...study
+}: PowerAssumptions & { power?: number }): number | null {
   const powerAt = powerCurve(study);
   const largest = study.fires ?? 1;
   if (!(powerAt(largest) >= power)) return null;
@@ -62,7 +65,7 @@ export function detectableDifference({ power = USUAL_POWER, ...study }: Study & 
 }
 
 /** The least count that gives 80% power. Null where none up to `most` does, or the treatment fires too rarely. */
-function fewest(most: number, studyWith: (count: number) => Study & { difference: number }): number | null {
+function fewest(most: number, studyWith: (count: number) => PowerAssumptions & { difference: number }): number | null {
   const { difference, fires = 1 } = studyWith(1);
   if (difference > fires) return null;
   const suffices = (count: number) => power(studyWith(count)) >= USUAL_POWER;
@@ -71,10 +74,10 @@ function fewest(most: number, studyWith: (count: number) => Study & { difference
   return Math.ceil(bisect(enough, enough / 2, (count) => suffices(Math.ceil(count)), Math.log2(enough) + 1));
 }
 
-export function tasksNeeded(study: Omit<Study, "tasks"> & { difference: number }): number | null {
+export function tasksNeeded(study: Omit<PowerAssumptions, "tasks"> & { difference: number }): number | null {
   return fewest(MOST_TASKS, (tasks) => ({ ...study, tasks }));
 }
 
-export function trialsNeeded(study: Study & { difference: number }): number | null {
+export function trialsNeeded(study: PowerAssumptions & { difference: number }): number | null {
   return fewest(MOST_TRIALS, (trials) => ({ ...study, trials }));
 }

@@ -4,7 +4,7 @@ import type { Interval } from "./bootstrap.ts";
 
 const RESAMPLES = 2000;
 
-export interface Prediction extends Interval {
+export interface PredictionInterval extends Interval {
   estimate: number;
 }
 
@@ -12,7 +12,7 @@ export interface Prediction extends Interval {
  * The sum of `count` new values, from a sample of two or more that cannot be negative, with a 90% range. Costs have a
  * long upper tail that a small sample often misses, so the range is a studentized bootstrap, which leans upwards.
  */
-export function predictTotal(sample: number[], count: number): Prediction {
+export function predictTotal(sample: number[], count: number): PredictionInterval {
   const [centre, spread] = [mean(sample), sampleStandardDeviation(sample)];
   const random = seededRandom("prediction");
   const errors: number[] = [];

@@ -1,7 +1,7 @@
 import type { Row } from "../../experiments/journal/row.ts";
 import type { Kind, Label } from "../labels/labeller.ts";
 import type { Activity } from "./activity.ts";
-import type { Recall } from "./recall.ts";
+import type { RecallUse } from "./recall.ts";
 import type { FailureStage, Termination } from "./stages.ts";
 
 export interface TrajectoryAnalysis {
@@ -19,7 +19,7 @@ export interface TrajectoryAnalysis {
   activity: Activity;
   /** The agent's requests whose size is known, and their input tokens. Summary and routing calls are left out. */
   context: { requests: number; tokens: number };
-  recall: Recall;
+  recall: RecallUse;
 }
 
 export interface EpisodeAnalysis extends TrajectoryAnalysis {

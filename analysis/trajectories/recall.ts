@@ -20,7 +20,7 @@ export interface RecallEvent {
   } | null;
 }
 
-export interface Recall {
+export interface RecallUse {
   /** The episode had the tool. */
   offered: boolean;
   /** Observations that were elided before some reply. With none, there was nothing to recall. */
@@ -28,7 +28,7 @@ export interface Recall {
   events: RecallEvent[];
 }
 
-export function recallOf({ turns }: Trajectory, units: Label[][]): Recall {
+export function recallOf({ turns }: Trajectory, units: Label[][]): RecallUse {
   // Each call's result is an event, and they are numbered from 1 over the whole episode, or over each step of a multi-step task.
   const made = turns.flatMap(({ calls }, turn) =>
     calls.map((call, at) => ({ call, turn, label: units[turn]?.[at] ?? units[turn]?.[0] ?? "Other" })),

@@ -7,7 +7,7 @@ import type { Snapshot } from "./snapshot.ts";
 
 // Builds and reads the address of each page. Links are relative, so they keep the token. Turns count from 1.
 
-export type Query = Record<string, string | undefined>;
+export type QueryParameters = Record<string, string | undefined>;
 type EpisodeKey = Pick<Row, "config" | "task" | "trial">;
 
 export class NotFound extends Failure {
@@ -78,13 +78,16 @@ export function configAt({ configs }: Snapshot, id = ""): Config {
   return config;
 }
 
-export function cohortAt({ cohorts }: Snapshot, { benchmark = "", task = "", model = "", trial = "1" }: Query) {
+export function cohortAt(
+  { cohorts }: Snapshot,
+  { benchmark = "", task = "", model = "", trial = "1" }: QueryParameters,
+) {
   const cohort: OpenCohort | undefined = cohorts.open({ benchmark, task, model, trial: Number(trial) });
   if (!cohort) throw new NotFound(`This run has no task "${task}" of "${benchmark}" for "${model}" in trial ${trial}.`);
   return cohort;
 }
 
-export function episodeAt(snapshot: Snapshot, { config, task, trial }: Query): OpenEpisode {
+export function episodeAt(snapshot: Snapshot, { config, task, trial }: QueryParameters): OpenEpisode {
   const { id, benchmark, model } = configAt(snapshot, config);
   return cohortAt(snapshot, { benchmark, model, task, trial }).episodes.get(id) as OpenEpisode;
 }

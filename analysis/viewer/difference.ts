@@ -7,7 +7,7 @@ import type { OpenEpisode } from "./cohort-reader.ts";
 // Finds where two requests, or two episodes, differ.
 
 /** One piece of a request: its settings, a tool or a message. */
-export interface Part {
+export interface RequestPart {
   title: string;
   text: string;
   images?: Image[];
@@ -15,11 +15,11 @@ export interface Part {
 
 /** A part that only one of two requests has, or that they have in different forms. */
 export interface PartChange {
-  a?: Part;
-  b?: Part;
+  a?: RequestPart;
+  b?: RequestPart;
 }
 
-function messagePart(message: Message): Part {
+function messagePart(message: Message): RequestPart {
   if (message.role === "system") return { title: "system", text: message.text };
   if (message.role !== "assistant") {
     const title = message.role === "tool" ? `result of ${message.name} (${message.callId})` : "user";
@@ -41,10 +41,10 @@ export function partsOf({ messages, tools, ...settings }: ModelRequest, model?: 
   };
 }
 
-const samePart = (a: Part, b: Part) => a.title === b.title && a.text === b.text;
+const samePart = (a: RequestPart, b: RequestPart) => a.title === b.title && a.text === b.text;
 
 /** Pairs each removed part with the next added one of the same title. */
-function matchByTitle(removed: Part[], added: Part[]): PartChange[] {
+function matchByTitle(removed: RequestPart[], added: RequestPart[]): PartChange[] {
   const left = [...added];
   const changes = removed.map((a): PartChange => {
     const at = left.findIndex(({ title }) => title === a.title);
@@ -53,7 +53,7 @@ function matchByTitle(removed: Part[], added: Part[]): PartChange[] {
   return [...left.map((b) => ({ b })), ...changes];
 }
 
-export function changesBetween(first: Part[], second: Part[]): PartChange[] {
+export function changesBetween(first: RequestPart[], second: RequestPart[]): PartChange[] {
   const hunks = diffArrays(first, second, { comparator: samePart });
   return hunks.flatMap(({ removed, added, value }, at) => {
     const next = hunks[at + 1];

@@ -8,7 +8,7 @@ import { secureHeaders } from "hono/secure-headers";
 import { codeOf, Failure, fileProblem, messageOf } from "../../util/errors.ts";
 import { packagePath } from "../../util/package.ts";
 import { requireToken, viewerToken } from "./access.ts";
-import { episodeLink, NotFound, type Query } from "./address.ts";
+import { episodeLink, NotFound, type QueryParameters } from "./address.ts";
 import { documentOf, type Page, problemPage } from "./layout.ts";
 import { cohortPage } from "./pages/cohort.ts";
 import { comparisonPage } from "./pages/comparison.ts";
@@ -35,7 +35,7 @@ const POLICY = {
   frameAncestors: ["'none'"],
 };
 
-const PAGES: Record<string, (snapshot: Snapshot, query: Query) => Page> = {
+const PAGES: Record<string, (snapshot: Snapshot, query: QueryParameters) => Page> = {
   "/": gridPage,
   "/compare": comparisonPage,
   "/pair": pairPage,

@@ -4,7 +4,7 @@ import { groupBy } from "../../util/collections.ts";
 import type { OpenCohort, OpenEpisode } from "./cohort-reader.ts";
 
 /** A stretch of steps that the same arms took together. */
-export interface Branch {
+export interface TreeBranch {
   arms: [OpenEpisode, ...OpenEpisode[]];
   first: StepRecord;
   /** Its turns are `[from, to)`, counted from 0. */
@@ -12,11 +12,11 @@ export interface Branch {
   to: number;
   /** The arms that have no further step. */
   ended: OpenEpisode[];
-  branches: Branch[];
+  branches: TreeBranch[];
 }
 
 /** The tree of a cohort's steps, with one root for each first step. Steps that a resume discarded are left out. */
-export function branchesOf({ records, episodes }: OpenCohort): Branch[] {
+export function branchesOf({ records, episodes }: OpenCohort): TreeBranch[] {
   const paths = armPaths(records);
   const stepAt = ({ config }: OpenEpisode, depth: number) => paths.get(config.id)?.steps[depth];
   const turnsUpTo = new Map<string | undefined, number>();
@@ -24,7 +24,7 @@ export function branchesOf({ records, episodes }: OpenCohort): Branch[] {
     for (const [index, { step }] of trajectory.turns.entries()) if (step) turnsUpTo.set(step, index + 1);
   }
 
-  const split = (all: OpenEpisode[], depth: number, from: number): Branch[] =>
+  const split = (all: OpenEpisode[], depth: number, from: number): TreeBranch[] =>
     [...groupBy(all, (arm) => stepAt(arm, depth)?.id).values()].flatMap((arms) => {
       const first = stepAt(arms[0], depth);
       if (!first) return [];

@@ -1,7 +1,7 @@
 import { cpSync, existsSync } from "node:fs";
 import { join } from "node:path";
-import { compareFamilies, type Results } from "../../analysis/compare/families.ts";
-import type { Shape } from "../../experiments/forecast/shape.ts";
+import { compareFamilies, type RunResults } from "../../analysis/compare/families.ts";
+import type { EpisodeShape } from "../../experiments/forecast/shape.ts";
 import type { Run } from "../../experiments/journal/run.ts";
 import { shapeStudy, tierArms, tokensOf } from "./shapes.ts";
 
@@ -10,7 +10,7 @@ import { shapeStudy, tierArms, tokensOf } from "./shapes.ts";
 export const LATE_RECALL = tierArms({ recall: "late" });
 
 /** The treatments that differ significantly from their baselines. */
-export function discoveries(run: Results): string[] {
+export function discoveries(run: RunResults): string[] {
   const tests = compareFamilies(run, { costs: false }).flatMap((family) => family.tests);
   return tests.flatMap(({ verdict, treatment }) => (/better|worse/.test(verdict) ? `${treatment.id} ${verdict}` : []));
 }
@@ -18,7 +18,7 @@ export function discoveries(run: Results): string[] {
 export const saving = ({ spent }: Run, { alone }: Run) => tokensOf(alone) / tokensOf(spent);
 
 /** A run that stops early, and a copy of it in which stopping was turned off and the rest was run. */
-export async function stoppedAndFull(dir: string, shapes: Map<string, Shape>, arms: object = LATE_RECALL) {
+export async function stoppedAndFull(dir: string, shapes: Map<string, EpisodeShape>, arms: object = LATE_RECALL) {
   const study = shapeStudy(dir, { shapes });
   const stopped = await study.run("stopped", { ...arms, stop_early: "on" });
   if (!existsSync(join(dir, "full"))) cpSync(stopped.dir, join(dir, "full"), { recursive: true });
@@ -29,7 +29,7 @@ export async function stoppedAndFull(dir: string, shapes: Map<string, Shape>, ar
  * T1 at 64k, added to a finished run of T0 at 128k, and run alone. No two commands print the same. The model's luck is
  * the same in both, so any verdict that differs is a fault.
  */
-export async function addedAndAlone(dir: string, shapes: Map<string, Shape>) {
+export async function addedAndAlone(dir: string, shapes: Map<string, EpisodeShape>) {
   const [first, later] = [
     { tier: "T0", window: "128k" },
     { tier: "T1", window: "64k" },

@@ -6,7 +6,7 @@ import { parse } from "yaml";
 import { runCohort } from "../../experiments/cohort/driver.ts";
 import { type CohortJob, cohortOf } from "../../experiments/cohort/job.ts";
 import type { Services } from "../../experiments/cohort/services.ts";
-import { filler, outputFrom, replyFrom, type Shape } from "../../experiments/forecast/shape.ts";
+import { type EpisodeShape, filler, outputFrom, replyFrom } from "../../experiments/forecast/shape.ts";
 import { loadGrid } from "../../experiments/grid/load.ts";
 import type { Run, Spend } from "../../experiments/journal/run.ts";
 import { openRun } from "../../experiments/results/open.ts";
@@ -24,11 +24,11 @@ import { recordedSizes, type ShapeLine, SIZE_OPTIONS } from "./recorded-sizes.ts
 // memory, and outcomes are synthetic.
 
 /** By task name. Each shape is used twice. `scale` multiplies its length and its observations. */
-export function shapesOf(lines: ShapeLine[], scale = 1): Map<string, Shape> {
+export function shapesOf(lines: ShapeLine[], scale = 1): Map<string, EpisodeShape> {
   const shapes = lines.flatMap(({ task, preamble, turns }) => {
     const scaled = turns.map(([said, seen]) => ({ said, seen: seen * scale }));
     const shape = { preamble, turns: [...Array.from({ length: scale }, () => scaled).flat(), { said: 10, seen: 0 }] };
-    return [1, 2].map((copy): [string, Shape] => [`${task}-${copy}`, shape]);
+    return [1, 2].map((copy): [string, EpisodeShape] => [`${task}-${copy}`, shape]);
   });
   return new Map(shapes);
 }
@@ -57,7 +57,7 @@ export function chanceOf(...task: (string | number)[]): number {
 }
 
 /** Its state is the number of commands run and the luck of the last one. Any path reads as that state. */
-function sandboxAt(state: string, shape: Shape, noise: () => string): Sandbox {
+function sandboxAt(state: string, shape: EpisodeShape, noise: () => string): Sandbox {
   return {
     ...commandsOnly,
     read: async () => Buffer.from(state),
@@ -72,7 +72,7 @@ function sandboxAt(state: string, shape: Shape, noise: () => string): Sandbox {
 }
 
 /** Its luck is drawn from the size of each prompt, so arms that have parted have their own, in whatever order they run. */
-function endpointFor(shape: Shape, seed: string): Endpoint {
+function endpointFor(shape: EpisodeShape, seed: string): Endpoint {
   return {
     ready: async () => {},
     async call(request) {
@@ -85,7 +85,7 @@ function endpointFor(shape: Shape, seed: string): Endpoint {
 }
 
 export interface World {
-  shapes: Map<string, Shape>;
+  shapes: Map<string, EpisodeShape>;
   /** Every command prints a number that no other does. All have one length, so they change no prompt's size. */
   noisy?: boolean;
 }
@@ -93,7 +93,7 @@ export interface World {
 let commands = 0;
 
 function servicesFor({ key }: CohortJob, { shapes, noisy }: World) {
-  const shape = shapes.get(key.task) as Shape;
+  const shape = shapes.get(key.task) as EpisodeShape;
   const noise = () => (noisy ? `${String(++commands).padStart(9, "0")}\n` : "");
   const openTask: Services["openTask"] = async () => ({
     environment: {

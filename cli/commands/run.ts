@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { commaList, duration, gigabytes, positiveInteger, positiveNumber, repeated } from "../options.ts";
-import type { RunOptions } from "../run.ts";
+import type { RunFlags } from "../run.ts";
 
 const budget = (text: string) => (text.trim().toLowerCase() === "off" ? "off" : positiveNumber(text));
 
@@ -28,5 +28,5 @@ export default (program: Command) => {
     .option("--lease <duration>", "how long a worker may be silent before its cohorts move (default: 60s)", duration)
     .option("--no-report", "write no report at the end")
     .option("--json", "print how far the run got as JSON")
-    .action(async (file: string, options: RunOptions) => (await import("../run.ts")).run(file, options));
+    .action(async (file: string, options: RunFlags) => (await import("../run.ts")).run(file, options));
 };

@@ -11,7 +11,7 @@ import { AllowList } from "../../experiments/solve/allow.ts";
 import { chooseConfig } from "../../experiments/solve/config.ts";
 import { Interruption } from "../../experiments/solve/interruption.ts";
 import { solve } from "../../experiments/solve/solve.ts";
-import { benchmarkSubject, folderSubject, type Subject } from "../../experiments/solve/subject.ts";
+import { benchmarkSubject, folderSubject, type SolveTarget } from "../../experiments/solve/subject.ts";
 import { SUBMIT_MARKERS } from "../../harness/config/prompts.ts";
 import { quote } from "../../harness/sandbox/channel/server.ts";
 import { Failure, messageOf, UsageError } from "../../util/errors.ts";
@@ -20,7 +20,7 @@ import { stopSignal } from "../interrupt.ts";
 import { plain, printJson } from "../output.ts";
 import type { SolveFlags } from "./flags.ts";
 import { hasTerminal, Terminal } from "./terminal.ts";
-import { Transcript } from "./transcript.ts";
+import { EpisodePrinter } from "./transcript.ts";
 import { UserInput } from "./user-input.ts";
 
 const LOG_LINES = 20;
@@ -59,7 +59,7 @@ function checkUsage(request: string | undefined, { task, mode }: SolveFlags): vo
   if (mode === "human" && !hasTerminal()) throw new UsageError("--mode human needs a terminal.");
 }
 
-function heading({ configs, models, starts }: Manifest, { folder, task }: Subject, flags: SolveFlags): string {
+function heading({ configs, models, starts }: Manifest, { folder, task }: SolveTarget, flags: SolveFlags): string {
   const { model = "", label } = configs[0] ?? {};
   const where = folder ? `${folder}, with no sandbox` : `the task ${task.name}, under ${starts[0]?.sandboxes}`;
   const scripted = models[model]?.scripted ? `\n${SCRIPTED_NOTICE}` : "";
@@ -73,7 +73,7 @@ function outcomeLine({ stop, turns, cost_usd, resolved, scripted }: Row): string
   return scripted ? `${line}\n${SCRIPTED_NOTICE}` : line;
 }
 
-function report(out: string, json: boolean | undefined, transcript: Transcript): Row | undefined {
+function report(out: string, json: boolean | undefined, transcript: EpisodePrinter): Row | undefined {
   const run = openRun(out);
   const row = run.episodes[0]?.row;
   const trajectory = row && run.trajectories(row).get(row.config);
@@ -97,7 +97,7 @@ export async function solveCommand(request: string | undefined, flags: SolveFlag
   const allowed = new AllowList([...readOnlyCalls(grid), ...(flags.allow ?? [])]);
   const subject = request ? folderSubject(process.cwd(), request) : await benchmarkSubject(grid, flags.task ?? "");
 
-  const [transcript, interruption] = [new Transcript(), new Interruption()];
+  const [transcript, interruption] = [new EpisodePrinter(), new Interruption()];
   const signal = stopSignal((text) => transcript.say(text));
   let [started, steerable] = [false, false];
   // A second Ctrl-C, or one with no turn to interrupt, stops the program as it would anywhere else.

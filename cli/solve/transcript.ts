@@ -51,7 +51,7 @@ function noteText(note: Note): string | undefined {
 const PLAN_MARKS = { pending: " ", in_progress: ">", completed: "x" };
 
 /** The episode as it happens, on standard error. */
-export class Transcript {
+export class EpisodePrinter {
   models: Manifest["models"] = {};
   #turns = 0;
   #costUsd: number | null = 0;

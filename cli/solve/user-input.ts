@@ -4,7 +4,7 @@ import type { Asked, Questions } from "../../harness/loop/supervisor.ts";
 import type { Json } from "../../util/json.ts";
 import type { Mode } from "./flags.ts";
 import type { Terminal } from "./terminal.ts";
-import type { Transcript } from "./transcript.ts";
+import type { EpisodePrinter } from "./transcript.ts";
 
 const SWITCHES = new Map<string, Mode>([
   ["/c", "confirm"],
@@ -25,7 +25,7 @@ export interface UserInputSetup {
   allowed: AllowList;
   /** Absent where nobody can be asked. */
   terminal?: Terminal;
-  transcript: Transcript;
+  transcript: EpisodePrinter;
   interruption: Interruption;
 }
 

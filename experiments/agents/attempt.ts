@@ -20,7 +20,7 @@ import { AgentProcess } from "./sandbox/process.ts";
 /** The step that stands for the agent's own work between two requests. The last one holds how the episode ended. */
 export const AGENT_AT_WORK: ToolEffect = { kind: "tool", operation: "agent", args: {} };
 
-export type Ending = { stop: string; flags: string[] };
+export type AgentExit = { stop: string; flags: string[] };
 
 /** The agent gave up on a reply that an outage or a queue held back. That is no failure of its own. */
 export class TimedOutWaiting extends Error {
@@ -155,5 +155,10 @@ export async function runAttempt({ spec, context, recorder, workspace, replies }
   recorder.note({ kind: "custom", name: `${arm.agent} exited with status ${exitCode}`, data: output });
   await workspace.checkpoint(place());
   await effects.run(removeAddedFiles(replaced));
-  await recorder.record(AGENT_AT_WORK, { text: "", failed: false, seconds: 0, data: { stop, flags } satisfies Ending });
+  await recorder.record(AGENT_AT_WORK, {
+    text: "",
+    failed: false,
+    seconds: 0,
+    data: { stop, flags } satisfies AgentExit,
+  });
 }

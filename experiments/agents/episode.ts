@@ -12,7 +12,7 @@ import { stopOfSteps } from "../cohort/stepper.ts";
 import { Workspace } from "../cohort/workspace.ts";
 import { type ArmPath, emptyPath, extendPaths } from "../journal/paths.ts";
 import type { Journal, StepRecord } from "../journal/records.ts";
-import { AGENT_AT_WORK, type Ending, runAttempt, TimedOutWaiting } from "./attempt.ts";
+import { AGENT_AT_WORK, type AgentExit, runAttempt, TimedOutWaiting } from "./attempt.ts";
 import type { AgentEpisodeSpec } from "./episode-spec.ts";
 import { Recorder } from "./recorder.ts";
 import { RecordedReplies, type Replies } from "./replies.ts";
@@ -22,9 +22,9 @@ const MAX_TIMEOUTS = 3;
 /** A sandbox that fails this often in one episode, and never in a replay, is too unreliable for it. */
 const MAX_UNEXPLAINED_FAULTS = 3;
 
-function endingIn({ effect, result }: StepRecord): Ending | undefined {
+function endingIn({ effect, result }: StepRecord): AgentExit | undefined {
   const isAgent = effect.kind === "tool" && effect.operation === AGENT_AT_WORK.operation;
-  return isAgent ? ((result as ToolResult).data as Ending | undefined) : undefined;
+  return isAgent ? ((result as ToolResult).data as AgentExit | undefined) : undefined;
 }
 
 /**
@@ -58,7 +58,7 @@ class AgentEpisode {
   }
 
   /** Set once the agent has finished. */
-  get ending(): Ending | undefined {
+  get ending(): AgentExit | undefined {
     return this.#path.steps.slice(-2).map(endingIn).find(Boolean);
   }
 

@@ -32,7 +32,7 @@ interface Pending {
   /** The agent has stopped waiting for it. */
   abandoned: boolean;
   /** How many seconds it had waited by then, and how many the reply took. */
-  patience?: number;
+  waited?: number;
   took?: number;
   /** The agent has since asked for something else. */
   passedOver: boolean;
@@ -107,7 +107,7 @@ export class AgentRequests {
     pending.abandoned = client.signal.aborted;
     client.signal.addEventListener("abort", () => {
       pending.abandoned = true;
-      pending.patience = secondsSince(sentAt);
+      pending.waited = secondsSince(sentAt);
     });
     try {
       const reply = await pending.reply;
@@ -130,7 +130,7 @@ export class AgentRequests {
     await Promise.allSettled(needed.map(({ reply }) => reply));
     // A reply that would have come too late anyway is the agent's own failure.
     return needed.some(
-      ({ delay, took = 0, patience = took }) => delay.seconds > DELAYED_SECONDS && patience > took - delay.seconds,
+      ({ delay, took = 0, waited = took }) => delay.seconds > DELAYED_SECONDS && waited > took - delay.seconds,
     );
   }
 

@@ -102,7 +102,7 @@ export async function probeModel(
   const usesTools = arms.some(({ protocol }) => protocol === "tools");
   const base = { tools: usesTools ? [TOOL] : [], temperature, topP, maxTokens: max_output };
   const ask: Ask = async (messages, options) =>
-    (await endpoint.call({ ...base, messages, ...options }, { impatient: true })).reply;
+    (await endpoint.call({ ...base, messages, ...options }, { failFast: true })).reply;
   const findings: Finding[] = [];
   let topic = "connection";
   try {

@@ -46,7 +46,7 @@ export class Branch {
     const workspace = this.#workspace;
     try {
       for (;;) {
-        await this.group.retire(() => workspace.diff(this.#context.cohort.id, this.group.path.sandboxStep));
+        await this.group.recordEnds(() => workspace.diff(this.#context.cohort.id, this.group.path.sandboxStep));
         if (this.group.steppers.length === 0) return undefined;
         const wait = await this.#advanceOrRecover();
         if (wait) return wait;

@@ -96,7 +96,7 @@ export class ArmGroup {
   }
 
   /** Records the end of each arm that has ended, and drops it. */
-  async retire(diff: () => string | undefined): Promise<void> {
+  async recordEnds(diff: () => string | undefined): Promise<void> {
     await this.#failFaulty();
     const ended = this.steppers.filter((stepper) => stepper.ended);
     for (const [stop, steppers] of groupBy(ended, ({ stop = "" }) => stop)) {

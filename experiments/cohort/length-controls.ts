@@ -169,12 +169,12 @@ function afterFailedAttempt(options: CallOptions, then: NonNullable<CallOptions[
 
 /** Some servers refuse a request with a 5xx. Once it alone fails, it is not waited out as an outage is. */
 export function watchingForRefusal(endpoint: Endpoint, request: ModelRequest, options: CallOptions): CallOptions {
-  if (options.impatient || options.hasFallback) return options;
+  if (options.failFast || options.hasFallback) return options;
   let failures = 0;
   return afterFailedAttempt(options, async ({ kind, message, status }) => {
     if (kind !== "transient" || options.signal?.aborted || ++failures % FAILURES_TO_SUSPECT !== 0) return;
     if (MOST_TOKENS_PER_OURS * countRequest(request) < SMALLEST_CONTEXT) return;
-    if (await failsOnlyOn(endpoint, request, { ...options, impatient: true }))
+    if (await failsOnlyOn(endpoint, request, { ...options, failFast: true }))
       throw new ModelError("rejected", message, { status });
   });
 }
@@ -196,7 +196,7 @@ export async function isAboutLength(
 ) {
   if (refusal.kind !== "rejected") return refusal.kind === "overflow";
   // Filler above a limit on tokens per minute is throttled for ever, which must not be taken for an outage.
-  const options = { ...callOptions, impatient: true };
+  const options = { ...callOptions, failFast: true };
   const refuses = (tokens: number) =>
     refusesFillerAlike(endpoint, request, refusal, tokens, options).catch(noUnlessFatal);
   const tokens = countRequest(request);

@@ -1,5 +1,5 @@
 import type { Run } from "../journal/run.ts";
-import { type Cell, writeCsv } from "./table.ts";
+import { type CellValue, writeCsv } from "./table.ts";
 
 export type RowFormat = "jsonl" | "csv" | "arrow";
 
@@ -13,7 +13,7 @@ const TYPES = {
   boolean: { typeId: 6 },
 } as const;
 
-function typeOf(name: string, values: Cell[]): keyof typeof TYPES {
+function typeOf(name: string, values: CellValue[]): keyof typeof TYPES {
   if (["resolved", "scripted", "needed"].includes(name)) return "boolean";
   // An axis may mix numbers with `off`.
   if (["stop", "flags", "error"].includes(name) || values.some((value) => typeof value === "string")) return "text";
@@ -22,9 +22,9 @@ function typeOf(name: string, values: Cell[]): keyof typeof TYPES {
     : "integer";
 }
 
-async function toArrow(columns: string[], rows: Cell[][]): Promise<Uint8Array> {
+async function toArrow(columns: string[], rows: CellValue[][]): Promise<Uint8Array> {
   const { table, toArrowIPC } = await import("arquero");
-  const data: Record<string, Cell[]> = {};
+  const data: Record<string, CellValue[]> = {};
   const types: Record<string, (typeof TYPES)[keyof typeof TYPES]> = {};
   for (const [index, name] of columns.entries()) {
     const values = rows.map((row) => row[index] ?? null);

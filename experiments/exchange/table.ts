@@ -17,7 +17,7 @@ const CURRENCY = /^\$\s*/;
 /** The apostrophe by which `writeCsv` keeps a spreadsheet from running a cell. */
 const FORMULA_GUARD = /^'(?=[-=+@\t\r＝＋－＠])/;
 
-export type Cell = string | number | boolean | null | undefined;
+export type CellValue = string | number | boolean | null | undefined;
 
 /** `Cost USD`, `cost-usd` and `cost_usd` are one column. */
 export function columnName(text: string): string {
@@ -184,7 +184,7 @@ export function readTable(file: string, required: string[] = []): Table {
 }
 
 /** CSV in which no text can run as a spreadsheet formula. Null is an empty cell. */
-export function writeCsv(header: string[], rows: Cell[][]): string {
+export function writeCsv(header: string[], rows: CellValue[][]): string {
   // Loaded here, so that reading a table does not wait for it.
   const { stringify }: typeof import("csv-stringify/sync") = createRequire(import.meta.url)("csv-stringify/sync");
   return stringify([header, ...rows], { escape_formulas: true, cast: { boolean: String } });

@@ -11,7 +11,7 @@ import type { Run } from "../journal/run.ts";
 import { finishedCohorts } from "../results/cohorts.ts";
 import { journalOf } from "../results/open.ts";
 import { needsStandIn, playCohort } from "./play.ts";
-import { type Shape, shapeOf } from "./shape.ts";
+import { type EpisodeShape, shapeOf } from "./shape.ts";
 import { type CohortUsage, playedUsage, recordedUsage, withPlayed } from "./usage.ts";
 
 // What a grid's cohorts would take on a pilot's tasks: as recorded for the arms that it ran, and as played for the rest.
@@ -29,7 +29,7 @@ const PLAIN_TASK: Task = {
 const CUT_SHORT = ["overflow", "step_limit", "time_limit", "cost_limit"];
 
 /** The grid's configs of one benchmark and model. */
-export interface Target {
+export interface ForecastTarget {
   benchmark: string;
   model: string;
   configs: Configs["configs"];
@@ -57,7 +57,7 @@ export interface PilotSamples {
 type Cohort = [Row, ...Row[]];
 
 /** The pilot's cohorts of the same benchmark and model, or else of any other. */
-function nearestCohorts(pilot: Run, target: Target, notices: string[]): Cohort[] {
+function nearestCohorts(pilot: Run, target: ForecastTarget, notices: string[]): Cohort[] {
   // An import has a row for each task that any of its configs has.
   let cohorts = finishedCohorts(pilot).filter((rows) => rows.some(({ turns }) => turns !== null));
   for (const column of ["benchmark", "model"] as const) {
@@ -74,7 +74,7 @@ function nearestCohorts(pilot: Run, target: Target, notices: string[]): Cohort[]
 }
 
 /** The configs that ended in most of the cohorts. A run that shared nothing says nothing of what sharing costs. */
-function recordedConfigs({ manifest }: Run, cohorts: Cohort[], { configs }: Target): string[] {
+function recordedConfigs({ manifest }: Run, cohorts: Cohort[], { configs }: ForecastTarget): string[] {
   if (manifest.starts.some(({ share }) => !share)) return [];
   const rows = groupBy(cohorts.flat(), ({ config }) => config);
   return configs.flatMap(({ id }) => (2 * (rows.get(id)?.length ?? 0) > cohorts.length ? id : []));
@@ -92,7 +92,7 @@ function oneForEachTask(cohorts: Cohort[]): Cohort[] {
 const wasCutShort = ({ stop }: Row) => CUT_SHORT.includes(stop ?? "");
 
 /** The shape of the episode that its harness disturbed least. */
-function plainestShape(pilot: Run, cohort: Cohort): { cohort: Cohort; shape: Shape; isCut: boolean }[] {
+function plainestShape(pilot: Run, cohort: Cohort): { cohort: Cohort; shape: EpisodeShape; isCut: boolean }[] {
   const trajectories = pilot.trajectories(cohort[0]);
   const compactions = (row: Row) => (row.elisions ?? 0) + (row.summaries ?? 0);
   const [row] = cohort
@@ -123,7 +123,7 @@ function shapesOf(pilot: Run, cohorts: Cohort[], notices: string[]) {
   });
 }
 
-function playingNotices({ settings }: Grid, { model, configs }: Target, played: string[]): string[] {
+function playingNotices({ settings }: Grid, { model, configs }: ForecastTarget, played: string[]): string[] {
   const standIns = configs.filter(({ id, arm }) => played.includes(id) && needsStandIn(arm)).map(({ label }) => label);
   return [
     standIns.length > 0 && `The built-in loop and tools stand in for those of ${standIns.join(", ")}.`,
@@ -133,7 +133,7 @@ function playingNotices({ settings }: Grid, { model, configs }: Target, played: 
 }
 
 /** Throws a `UsageError` where the pilot has nothing to go by. */
-export async function samplePilot(grid: Grid, pilot: Run, target: Target): Promise<PilotSamples> {
+export async function samplePilot(grid: Grid, pilot: Run, target: ForecastTarget): Promise<PilotSamples> {
   const { benchmark, model, configs, task = PLAIN_TASK, mostPlayed } = target;
   const notices: string[] = [];
   const nearest = nearestCohorts(pilot, target, notices);

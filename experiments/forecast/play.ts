@@ -9,7 +9,7 @@ import { rootPath } from "../cohort/path.ts";
 import { EpisodeStepper } from "../cohort/stepper.ts";
 import type { Grid } from "../grid/load.ts";
 import type { JournalRecord } from "../journal/records.ts";
-import { filler, outputFrom, replyFrom, type Shape } from "./shape.ts";
+import { type EpisodeShape, filler, outputFrom, replyFrom } from "./shape.ts";
 
 /** A shape's replies are plain calls of `bash`, which these arms would not take. */
 export const needsStandIn = ({ agent, protocol, finish, actions }: Arm) =>
@@ -29,7 +29,7 @@ function playable(config: string, arm: Arm): Arm {
   };
 }
 
-function answer(effect: SingleEffect, shape: Shape): SingleResult {
+function answer(effect: SingleEffect, shape: EpisodeShape): SingleResult {
   if (effect.kind === "model") {
     return replyFrom(shape, effect.purpose === "agent" ? effect.request : { ...effect.request, tools: [] });
   }
@@ -45,7 +45,7 @@ function answer(effect: SingleEffect, shape: Shape): SingleResult {
  * The journal that a cohort would leave if every arm's episode had this shape. The loop and the context policies are
  * the real ones, so arms compact, overflow and part where they would. No model or sandbox is involved.
  */
-export async function playCohort(job: CohortJob, shape: Shape, grid: Grid): Promise<JournalRecord[]> {
+export async function playCohort(job: CohortJob, shape: EpisodeShape, grid: Grid): Promise<JournalRecord[]> {
   const arms = job.arms.map((each) => ({ ...each, arm: playable(each.config, each.arm) }));
   const task = { ...job.task, instruction: filler(shape.preamble), images: undefined };
   const { id, episodes } = await cohortOf({ ...job, arms, task }, grid.componentsOf);
@@ -63,7 +63,7 @@ export async function playCohort(job: CohortJob, shape: Shape, grid: Grid): Prom
   );
   for (const group of groups) {
     for (;;) {
-      await group.retire(() => undefined);
+      await group.recordEnds(() => undefined);
       const [kept = [], ...others] = group.byNextEffects();
       groups.push(...others.map((part) => group.part(part)));
       group.steppers = kept;

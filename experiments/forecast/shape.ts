@@ -15,7 +15,7 @@ export interface TurnShape {
   seconds?: number;
 }
 
-export interface Shape {
+export interface EpisodeShape {
   /** The tokens of the task's instruction. */
   preamble: number;
   /** The last one ends the episode, so nothing is seen after it. */
@@ -47,7 +47,7 @@ function tokenRate(turns: Turn[]): number | undefined {
 }
 
 /** `seconds` is the whole episode's time, for a trajectory whose turns have none. */
-export function shapeOf({ instruction, turns }: Trajectory, seconds: number | null): Shape {
+export function shapeOf({ instruction, turns }: Trajectory, seconds: number | null): EpisodeShape {
   const rate = tokenRate(turns);
   const size = (text: string) => (rate === undefined ? tokensIn(text) : Math.round(rate * text.length));
   return {
@@ -85,7 +85,7 @@ const fillerTokens = runningSum((message: ModelRequest["messages"][number]) =>
 );
 
 /** What a model would answer that follows the shape. A request that offers no tool gets a summary. */
-export function replyFrom({ turns }: Shape, request: ModelRequest): { reply: ModelReply; seconds: number } {
+export function replyFrom({ turns }: EpisodeShape, request: ModelRequest): { reply: ModelReply; seconds: number } {
   const index = turnOf(request);
   const isAgent = request.tools.length > 0;
   const { said, output = said, seconds = 0 } = (isAgent ? turns[index] : { said: SUMMARY_TOKENS }) ?? { said: 0 };
@@ -100,7 +100,7 @@ export function replyFrom({ turns }: Shape, request: ModelRequest): { reply: Mod
 }
 
 /** What one of `replyFrom`'s commands prints. Any other command, such as a hook's, prints nothing. */
-export function outputFrom({ turns }: Shape, command: string): string {
+export function outputFrom({ turns }: EpisodeShape, command: string): string {
   const [, turn] = /\becho (\d+)\b/.exec(command) ?? [];
   return filler(turns[Number(turn)]?.seen ?? 0);
 }

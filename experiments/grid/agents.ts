@@ -15,7 +15,7 @@ import { PRESET_NAMES, PRESETS } from "../agents/presets.ts";
 import { type AgentSettings, agentIdentity, isPrivateFile, resolveAgent } from "../agents/settings.ts";
 import type { AgentSpec, ArmInputs } from "../cohort/job.ts";
 import { type Cell, placeOf } from "./arms.ts";
-import type { Fail, Layer } from "./axes.ts";
+import type { AxisValues, Fail } from "./axes.ts";
 import { type GridSettings, OPTION_NAMES } from "./schema.ts";
 
 // What a grid says of other agents and added files: it is read here, and refused where it cannot apply.
@@ -124,7 +124,7 @@ function checkOwnLoop(cell: LoadedCell, fail: Fail): void {
 }
 
 /** Refuses a setting that the arm's agent would never feel. */
-export function checkApplies(cell: LoadedCell, defaults: Layer, settings: GridSettings, fail: Fail): void {
+export function checkApplies(cell: LoadedCell, defaults: AxisValues, settings: GridSettings, fail: Fail): void {
   const { arm, components } = cell;
   const { agent } = arm;
   if (agent === undefined) {

@@ -5,7 +5,7 @@ import { messageOf } from "../../util/errors.ts";
 import { digest } from "../../util/json.ts";
 import { axisText } from "../../util/text.ts";
 import type { AxisValue } from "../journal/manifest.ts";
-import type { Axes, Fail, Layer } from "./axes.ts";
+import type { Axes, AxisValues, Fail } from "./axes.ts";
 import { type GridSettings, OPTION_NAMES } from "./schema.ts";
 
 const MAX_ARMS = 5000;
@@ -18,7 +18,7 @@ export interface Cell {
   key: string;
   arm: Arm;
   /** What its block sets over the defaults. */
-  overrides: Layer;
+  overrides: AxisValues;
   /** The block's place in the file. */
   path: KeyPath;
   /** Its value in each axis column of a row. */
@@ -28,7 +28,7 @@ export interface Cell {
 /** A grid's arms, before their components are loaded. */
 export interface Design {
   axes: Axes;
-  defaults: Layer;
+  defaults: AxisValues;
   /** The axes that some block names. */
   swept: string[];
   /** The paper's four axes, those that are swept, and those that the components declare. */
@@ -40,8 +40,8 @@ export interface LabelledDesign extends Design {
   cells: (Cell & { label: string })[];
 }
 
-function product(block: [axis: string, values: unknown[]][]): Layer[] {
-  return block.reduce<Layer[]>(
+function product(block: [axis: string, values: unknown[]][]): AxisValues[] {
+  return block.reduce<AxisValues[]>(
     (cells, [axis, values]) => cells.flatMap((cell) => values.map((value) => ({ ...cell, [axis]: value }))),
     [{}],
   );

@@ -19,21 +19,21 @@ import { type GridSettings, OPTION_NAMES } from "./schema.ts";
 export type Fail = (path: KeyPath, message: string) => never;
 
 /** Values by axis, as `defaults` or one cell of a sweep declares them. */
-export type Layer = Partial<Arm> & Record<string, unknown>;
+export type AxisValues = Partial<Arm> & Record<string, unknown>;
 
-type Reading = { input: unknown; output: unknown } | { problem: string };
+type ParsedValue = { input: unknown; output: unknown } | { problem: string };
 
 const NO_EFFORT = /^(default|omit)$/i;
 const isArmOption = (axis: string): axis is keyof typeof armOptions => Object.hasOwn(armOptions, axis);
 
-function readWith(schema: z.ZodType, value: unknown): Reading {
+function readWith(schema: z.ZodType, value: unknown): ParsedValue {
   const parsed = schema.safeParse(value, { reportInput: true });
   if (parsed.success) return { input: parsed.data, output: parsed.data };
   return { problem: explainIssues(parsed.error.issues, schema)[0]?.message ?? "" };
 }
 
 /** Later layers win. A mapping of `options` replaces those before it, and `options.KEY` sets one key. */
-export function mergeLayers(...layers: Layer[]): Layer & Arm {
+export function mergeLayers(...layers: AxisValues[]): AxisValues & Arm {
   let options: Record<string, unknown> = {};
   for (const layer of layers) {
     const keys = Object.keys(layer).filter((axis) => axis.startsWith("options."));
@@ -43,7 +43,7 @@ export function mergeLayers(...layers: Layer[]): Layer & Arm {
     };
   }
   const merged = Object.entries(resolveArm(...layers)).filter(([axis]) => !axis.startsWith("options."));
-  return { ...Object.fromEntries(merged), options } as Layer & Arm;
+  return { ...Object.fromEntries(merged), options } as AxisValues & Arm;
 }
 
 /** What a grid can vary: the arm's options, `options.KEY`, each of its `components`, and each of their options. */
@@ -119,14 +119,14 @@ export class Axes {
     return given.map((value, index) => this.read(axis, value, [...path, index]));
   }
 
-  readLayer(layer: Layer, path: KeyPath): Layer {
+  readLayer(layer: AxisValues, path: KeyPath): AxisValues {
     const read = ([axis, value]: [string, unknown]) =>
       [axis, isArmOption(axis) ? value : this.read(axis, value, [...path, axis]).input] as const;
     return Object.fromEntries(Object.entries(layer).map(read));
   }
 
   /** Throws a `UsageError` where a component's options do not fit its schema. Those of one that is off are dropped. */
-  resolve(...layers: Layer[]): Arm {
+  resolve(...layers: AxisValues[]): Arm {
     const merged = mergeLayers(...layers);
     const kept = Object.entries(merged).filter(
       ([axis, value]) => isArmOption(axis) && !(axis === "effort" && NO_EFFORT.test(String(value))),
@@ -155,7 +155,7 @@ export class Axes {
   }
 
   /** An option's value in an arm that lacks it, so that the arm lines up with one that leaves the option alone. */
-  defaultOf(axis: string, defaults: Layer): unknown {
+  defaultOf(axis: string, defaults: AxisValues): unknown {
     const [name, key = ""] = splitAxis(axis);
     const files = name === "options" ? [...this.#files.values()] : [this.components.get(name)];
     const file = files.find((each) => each?.optionNames.includes(key));
@@ -163,7 +163,7 @@ export class Axes {
     return reading && "output" in reading ? reading.output : file?.defaultOf(key);
   }
 
-  #read(axis: string, value: unknown, path: KeyPath): Reading {
+  #read(axis: string, value: unknown, path: KeyPath): ParsedValue {
     if (isArmOption(axis)) return readWith(armOptions[axis], value);
     const [name, key] = splitAxis(axis);
     const file = this.components.get(name);

@@ -7,7 +7,7 @@ import { memoized } from "../../util/memo.ts";
 import { suggest } from "../../util/text.ts";
 import type { Family } from "../journal/manifest.ts";
 import { axisValue, type Cell, type Design, type LabelledDesign } from "./arms.ts";
-import type { Axes, Fail, Layer } from "./axes.ts";
+import type { Axes, AxisValues, Fail } from "./axes.ts";
 import type { Placement } from "./placements.ts";
 import type { GridSettings } from "./schema.ts";
 import { behaviourOf } from "./twins.ts";
@@ -23,16 +23,16 @@ export interface PlannedFamily extends Omit<Family, "tests"> {
 
 interface Comparison {
   by: string;
-  baseline: Layer & { model?: string };
+  baseline: AxisValues & { model?: string };
 }
 
 type Resolved = Pick<Cell, "arm" | "key">;
 
-const PLAINEST: Layer = { tier: "T0", planning: "off", actions: "bash", effort: "default", ...UNSET_VALUES };
+const PLAINEST: AxisValues = { tier: "T0", planning: "off", actions: "bash", effort: "default", ...UNSET_VALUES };
 const MAPPINGS = ["options", "prompts", "add_files", "agent_env"];
 const MAX_BASELINES_TRIED = 5;
 /** These override a tier, so an arm that sets them can be set against another tier as it is. */
-const TIER_AS_PRESET: Layer = { elide_at: "preset", summarize_at: "preset", recall: "preset" };
+const TIER_AS_PRESET: AxisValues = { elide_at: "preset", summarize_at: "preset", recall: "preset" };
 
 function declared(
   { by, baseline }: NonNullable<GridSettings["compare"]>[number],
@@ -123,7 +123,7 @@ class Pairing {
     memoized((treatment: Placement) => this.#partner(treatment, comparison)),
   );
 
-  #partner(treatment: Placement, { by, baseline: { model, ...options } }: Comparison, dropped?: Layer) {
+  #partner(treatment: Placement, { by, baseline: { model, ...options } }: Comparison, dropped?: AxisValues) {
     const { [by]: _, ...others } = treatment.cell.overrides;
     const wanted = this.#resolve({ ...others, ...dropped, ...options });
     if (!wanted) return undefined;
@@ -140,7 +140,7 @@ class Pairing {
     return a === b || (typeof a === "object" && digest(a) === digest(b));
   }
 
-  #resolve(overrides: Layer): Resolved | undefined {
+  #resolve(overrides: AxisValues): Resolved | undefined {
     const { axes, defaults } = this.#design;
     const known = digest(overrides);
     if (this.#resolved.has(known)) return this.#resolved.get(known);

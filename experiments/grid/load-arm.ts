@@ -27,7 +27,7 @@ async function tryArm(arm: Arm, load: ComponentLoader) {
   const components = await load(arm);
   const agent = idleAgent(arm, components);
   const { messages } = agent.preview(agent.ownBase(NO_TASK));
-  agent.rehearse();
+  agent.dryRun();
   return { components, messages, tools: agent.toolbox.allSpecs };
 }
 

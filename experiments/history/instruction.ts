@@ -24,7 +24,7 @@ export function commitMessage({ commit }: Pick<Candidate, "commit">): string {
 
 type Diffs = Pick<Candidate, "codeDiff" | "testDiff">;
 
-const squeezed = (text: string) => text.replace(/\s+/g, "").replaceAll("'", '"');
+const withoutSpacing = (text: string) => text.replace(/\s+/g, "").replaceAll("'", '"');
 const wordsOf = (text: string) => new Set(text.match(/\w+/g));
 
 /** The diff of the code alone, without a changelog that would repeat the message. */
@@ -35,13 +35,13 @@ function sourceLines(codeDiff: string, sign: "+" | "-"): string[] {
 
 /** Whether `text` quotes code that the fix adds. Signatures, and what the tests use, are fair to tell. */
 function quotesNewCode(text: string, added: string[], removed: string[], testDiff: string): boolean {
-  const lines = added.filter((line) => !DEFINITION.test(line)).map(squeezed);
-  const [newCode, whole] = [lines.join("\n"), squeezed(text)];
-  const known = [...removed, testDiff].map(squeezed).join("\n");
+  const lines = added.filter((line) => !DEFINITION.test(line)).map(withoutSpacing);
+  const [newCode, whole] = [lines.join("\n"), withoutSpacing(text)];
+  const known = [...removed, testDiff].map(withoutSpacing).join("\n");
   const statements = lines
     .map((line) => line.replace(/^(return|if)|[;:,{]$/g, ""))
     .filter((line) => line.length >= MIN_LEAKED_LINE_LENGTH && whole.includes(line));
-  const spans = Array.from(text.matchAll(/`([^`\n]{4,200})`/g), ([, span = ""]) => squeezed(span));
+  const spans = Array.from(text.matchAll(/`([^`\n]{4,200})`/g), ([, span = ""]) => withoutSpacing(span));
   const expressions = spans.filter((span) => /[=<>[]|\([^)]/.test(span) && newCode.includes(span));
   return [...statements.filter((line) => /[^\w"]/.test(line)), ...expressions].some((code) => !known.includes(code));
 }

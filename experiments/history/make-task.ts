@@ -10,18 +10,18 @@ import { commitMessage, instructionFlags } from "./instruction.ts";
 import { GitError, type Repository } from "./repository.ts";
 import { TaskFolder, type TaskSettings } from "./task-folder.ts";
 import { setUpInPlace, validate } from "./validate.ts";
-import type { Writer } from "./writer.ts";
+import type { InstructionWriter } from "./writer.ts";
 
 const LOG_TAIL = 3000;
 
 export type CommitResult = Omit<CommitRecord, "commit" | "subject">;
 
-export interface TaskContext {
+export interface MakeTaskContext {
   repository: Repository;
   settings: TaskSettings;
   out: string;
   provider: SandboxProvider;
-  writer?: Writer;
+  writer?: InstructionWriter;
   signal: AbortSignal;
 }
 
@@ -35,7 +35,7 @@ export function errorResult(error: unknown): CommitResult {
 }
 
 /** Builds a commit's task in a temporary folder, and moves it to the output only if it is sound. */
-export async function makeTask(candidate: Candidate, context: TaskContext): Promise<CommitResult> {
+export async function makeTask(candidate: Candidate, context: MakeTaskContext): Promise<CommitResult> {
   const { repository, settings, out, provider, writer, signal } = context;
   const folder = new TaskFolder(await provider.temporaryPath(), candidate, settings);
   try {

@@ -6,10 +6,10 @@ import { withProvider } from "../check/provider.ts";
 import { type Candidate, readCandidate } from "./candidate.ts";
 import { CommitLog, type CommitRecord } from "./commit-log.ts";
 import { commitMessage } from "./instruction.ts";
-import { type CommitResult, errorResult, makeTask, type TaskContext } from "./make-task.ts";
+import { type CommitResult, errorResult, type MakeTaskContext, makeTask } from "./make-task.ts";
 import { type Commit, Repository } from "./repository.ts";
 import { SETUP_SECONDS, type TaskSettings } from "./task-folder.ts";
-import type { Writer } from "./writer.ts";
+import type { InstructionWriter } from "./writer.ts";
 
 /** If the tests pass on none of this many commits, the command is more likely wrong than the commits. */
 const TRIES_BEFORE_GIVING_UP = 10;
@@ -23,7 +23,7 @@ export interface HistoryOptions extends TaskSettings {
   /** The most tasks to keep, with those of earlier runs. */
   limit?: number;
   concurrency: number;
-  writer?: Writer;
+  writer?: InstructionWriter;
   signal?: AbortSignal;
   onRecord?(record: CommitRecord, progress: { done: number; total: number; kept: number }): void;
 }
@@ -52,7 +52,7 @@ async function prepareBase({ image }: TaskSettings, provider: SandboxProvider, s
 }
 
 /** Tries the commits in order, several at once. It starts none that could pass the limit, so the newest are kept. */
-async function tryCommits(commits: Commit[], log: CommitLog, options: HistoryOptions, context: TaskContext) {
+async function tryCommits(commits: Commit[], log: CommitLog, options: HistoryOptions, context: MakeTaskContext) {
   const { limit = Number.POSITIVE_INFINITY, concurrency } = options;
   const records = new Map<Commit, CommitRecord>();
   const running = new Map<string, Promise<void>>();

@@ -27,7 +27,7 @@ function promptFor(candidate: Candidate): string {
   ].join("\n");
 }
 
-export interface Writer {
+export interface InstructionWriter {
   /** The model's own name, for the tasks' metadata. */
   model: string;
   spent: { calls: number; tokens: number; costUsd: number | null };
@@ -36,9 +36,9 @@ export interface Writer {
 }
 
 /** A model that writes instructions. `name` is a key of the `models` block in `file`. */
-export async function openWriter(file: string, name: string): Promise<Writer> {
+export async function openWriter(file: string, name: string): Promise<InstructionWriter> {
   const { endpoint, settings } = await openNamedModel(file, name, "writer", { maxWaitSeconds: MAX_WAIT_SECONDS });
-  const spent: Writer["spent"] = { calls: 0, tokens: 0, costUsd: 0 };
+  const spent: InstructionWriter["spent"] = { calls: 0, tokens: 0, costUsd: 0 };
   return {
     model: settings.model ?? name,
     spent,

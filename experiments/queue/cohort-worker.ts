@@ -10,7 +10,7 @@ import type { JournalRecord } from "../journal/records.ts";
 import type { Halt, JobAction } from "./dispatcher.ts";
 import { download } from "./downloads.ts";
 import { BEATS_PER_LEASE, QUEUE } from "./protocol.ts";
-import { briefly } from "./redis.ts";
+import { withCleanUpTimeout } from "./redis.ts";
 import { FilesChanged, type WorkerSession, type WorkerSetup } from "./worker-setup.ts";
 
 const POLL_SECONDS = 0.02;
@@ -61,8 +61,8 @@ export class CohortWorker extends Worker<CohortJob> {
   }
 
   override async close(): Promise<void> {
-    await briefly(this.#unsettled.onIdle());
-    await briefly(super.close(true));
+    await withCleanUpTimeout(this.#unsettled.onIdle());
+    await withCleanUpTimeout(super.close(true));
   }
 
   #track(work: Promise<unknown>): void {

@@ -26,8 +26,8 @@ import {
   readAnnouncement,
   VERSION,
 } from "./protocol.ts";
-import { briefly, connect, parseAddress } from "./redis.ts";
-import { type Message, Session, SessionEnded } from "./session.ts";
+import { connect, parseAddress, withCleanUpTimeout } from "./redis.ts";
+import { type QueueMessage, Session, SessionEnded } from "./session.ts";
 import { receive } from "./stream.ts";
 
 const ENDINGS = { lost: "was lost", dropped: "has lost the coordinator", left: "has left", refused: "was refused" };
@@ -103,8 +103,10 @@ class Coordinator implements Backend {
     signal.throwIfAborted();
     this.#say(`Waiting for a worker. Start one with: ablate worker --queue ${shownAddress}`);
     const calls = callsKey(this.#announcement.id);
-    const hearing = receive(this.#redis, calls, this.#closed.signal, (message: Message) => this.#hear(message));
-    Promise.all([hearing, this.#keepRedisFilled(), this.#giveUpWhenAlone()]).catch((error) => this.#stop(error));
+    const receiving = receive(this.#redis, calls, this.#closed.signal, (message: QueueMessage) =>
+      this.#receive(message),
+    );
+    Promise.all([receiving, this.#restoreRedisState(), this.#failWithoutWorkers()]).catch((error) => this.#stop(error));
     await abortable(new Promise<void>((resolve) => (this.#onJoin = resolve)), this.#stopped.signal);
   }
 
@@ -139,7 +141,7 @@ class Coordinator implements Backend {
       await this.#dispatcher.queue.obliterate({ force: true });
       await this.#redis.del(ANNOUNCEMENT_KEY);
     };
-    await briefly(cleanUp());
+    await withCleanUpTimeout(cleanUp());
     this.#redis.disconnect();
   }
 
@@ -166,13 +168,13 @@ class Coordinator implements Backend {
     };
   }
 
-  #hear(message: Message): void {
+  #receive(message: QueueMessage): void {
     if (message.seq === 1 && !this.#workers.has(message.session) && !this.#stopped.signal.aborted)
       this.#accept(message);
-    this.#workers.get(message.session)?.session.hear(message);
+    this.#workers.get(message.session)?.session.receive(message);
   }
 
-  #accept({ session: id, worker: name }: Message): void {
+  #accept({ session: id, worker: name }: QueueMessage): void {
     const { leaseSeconds } = this.#announcement;
     const methods = () => this.apiFor(worker);
     const session = new Session(this.#redis, {
@@ -220,7 +222,7 @@ class Coordinator implements Backend {
   }
 
   /** Renews the announcement and restores lost jobs, until the run stops. */
-  async #keepRedisFilled(): Promise<never> {
+  async #restoreRedisState(): Promise<never> {
     const [{ signal }, warned] = [this.#stopped, new Set<string>()];
     for (; ; await sleep(beatSecondsOf(this.#announcement.leaseSeconds), signal)) {
       try {
@@ -234,7 +236,7 @@ class Coordinator implements Backend {
     }
   }
 
-  async #giveUpWhenAlone(): Promise<never> {
+  async #failWithoutWorkers(): Promise<never> {
     const maxWait = Math.max(this.#setup.maxWaitSeconds ?? DEFAULT_MAX_WAIT_SECONDS, this.#announcement.leaseSeconds);
     for (let secondsAlone = 0; secondsAlone <= maxWait; ) {
       await sleep(1, this.#stopped.signal);

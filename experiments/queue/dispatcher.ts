@@ -21,7 +21,7 @@ export type JobAction = "complete" | "retry";
 
 type Worker = { name: string; session: Session };
 
-interface Entry {
+interface QueuedCohort {
   /** Its BullMQ job's id. */
   id: string;
   job: CohortJob;
@@ -47,7 +47,7 @@ interface DispatcherOptions {
 export class Dispatcher {
   readonly queue: Queue<CohortJob>;
   readonly #options: DispatcherOptions;
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, QueuedCohort>();
 
   constructor(redis: Redis, options: DispatcherOptions) {
     this.#options = options;
@@ -82,7 +82,7 @@ export class Dispatcher {
     if (waiting < untaken.length) await this.#enqueue(untaken);
   }
 
-  ownedBy(worker: Worker | undefined): Entry[] {
+  ownedBy(worker: Worker | undefined): QueuedCohort[] {
     return [...this.#entries.values()].filter(({ owner }) => owner === worker);
   }
 
@@ -150,18 +150,18 @@ export class Dispatcher {
     }
   }
 
-  #enqueue(entries: Entry[]): Promise<unknown> {
+  #enqueue(entries: QueuedCohort[]): Promise<unknown> {
     return this.queue.addBulk(entries.map(({ id, job }) => ({ name: "cohort", data: job, opts: { jobId: id } })));
   }
 
-  #owned(id: string, worker: Worker): Entry {
+  #owned(id: string, worker: Worker): QueuedCohort {
     const entry = this.#entries.get(id);
     if (entry?.owner !== worker) throw new Failure(`The worker ${worker.name} used a cohort that it does not hold.`);
     return entry;
   }
 
   /** Leaves the cohort with no owner, and ends its `add` unless another worker should take it. */
-  #settle(entry: Entry, error: unknown = this.#options.stopped.reason): JobAction {
+  #settle(entry: QueuedCohort, error: unknown = this.#options.stopped.reason): JobAction {
     entry.owner = undefined;
     if (entry.armsLeft.size === 0 || entry.losses === MAX_LOSSES) entry.resolve();
     else if (error) entry.reject(error);

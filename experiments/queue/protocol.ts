@@ -5,7 +5,7 @@ import { FORMAT_VERSION } from "../journal/manifest.ts";
 
 // What the coordinator and its workers agree on. All that Redis holds can be made again from the coordinator.
 
-const PROTOCOL = 4;
+const PROTOCOL = 5;
 export const VERSION = `${version} (queue ${PROTOCOL}, journal ${FORMAT_VERSION})`;
 
 export const QUEUE = { name: "cohorts", prefix: "ablate" };

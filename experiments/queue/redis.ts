@@ -104,7 +104,7 @@ export async function connect(address: QueueAddress, { signal, say, waitForServe
 }
 
 /** Waits a few seconds at most for clean-up work, since Redis may be down. */
-export async function briefly(work: Promise<unknown>): Promise<void> {
+export async function withCleanUpTimeout(work: Promise<unknown>): Promise<void> {
   const done = new AbortController();
   await Promise.race([work, sleep(CLEAN_UP_SECONDS, done.signal)]).catch(() => {});
   done.abort();

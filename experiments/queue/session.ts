@@ -8,13 +8,13 @@ import { send } from "./stream.ts";
 const WIND_DOWN_SECONDS = 10;
 
 /** `lost`: this side lost the other. `dropped`: the other lost this one. A `refused` worker may not join again. */
-export type Ending = "lost" | "dropped" | "left" | "refused";
+export type CloseKind = "lost" | "dropped" | "left" | "refused";
 
 /** The session ended, and not through a fault of this process. */
 export class SessionEnded extends Failure {
-  readonly kind: Ending;
+  readonly kind: CloseKind;
 
-  constructor(kind: Ending, reason: string) {
+  constructor(kind: CloseKind, reason: string) {
     super(reason);
     this.kind = kind;
   }
@@ -25,13 +25,13 @@ type Body =
   | { type: "call"; method: string; args: unknown[] }
   | { type: "answer"; call: number; value: unknown }
   | { type: "stop"; reason: string }
-  | { type: "close"; kind: Ending; reason: string };
+  | { type: "close"; kind: CloseKind; reason: string };
 
-export type Message = Body & { session: string; worker: string; seq: number };
+export type QueueMessage = Body & { session: string; worker: string; seq: number };
 
 type Methods = Record<string, (...args: never[]) => unknown>;
 
-interface SessionOptions extends Pick<Message, "session" | "worker"> {
+interface SessionOptions extends Pick<QueueMessage, "session" | "worker"> {
   /** The stream that the other side reads. */
   outbox: string;
   leaseSeconds: number;
@@ -103,7 +103,7 @@ export class Session<Remote extends Methods = Methods> {
   }
 
   /** Takes the next message from the other side. */
-  hear(message: Message): void {
+  receive(message: QueueMessage): void {
     // This is what keeps a dropped worker's late records out of the journals.
     if (this.closed.aborted || message.seq <= this.#received) return;
     this.#silentSeconds = 0;
@@ -117,14 +117,15 @@ export class Session<Remote extends Methods = Methods> {
     }
   }
 
-  async #answer({ seq, method, args }: Message & { type: "call" }): Promise<void> {
+  async #answer({ seq, method, args }: QueueMessage & { type: "call" }): Promise<void> {
     const value = await this.#options.methods?.()[method]?.(...(args as never[]));
     void this.#send({ type: "answer", call: seq, value });
   }
 
   async #send(body: Body): Promise<void> {
     const { session, worker, outbox } = this.#options;
-    if (!this.closed.aborted) await send<Message>(this.#redis, outbox, { ...body, session, worker, seq: ++this.#sent });
+    if (!this.closed.aborted)
+      await send<QueueMessage>(this.#redis, outbox, { ...body, session, worker, seq: ++this.#sent });
   }
 
   #end(reason: unknown): void {

@@ -8,8 +8,8 @@ import { defaultConcurrency } from "../sweep/runner.ts";
 import { CohortWorker } from "./cohort-worker.ts";
 import { type Permissions, parseGrant } from "./permissions.ts";
 import { type Announcement, answersKey, callsKey, readAnnouncement, VERSION } from "./protocol.ts";
-import { briefly, connect, parseAddress } from "./redis.ts";
-import { type Message, Session, SessionEnded } from "./session.ts";
+import { connect, parseAddress, withCleanUpTimeout } from "./redis.ts";
+import { type QueueMessage, Session, SessionEnded } from "./session.ts";
 import { receive } from "./stream.ts";
 import { type SetupOptions, setUpWorker, type WorkerSession, type WorkerSetup } from "./worker-setup.ts";
 
@@ -49,8 +49,10 @@ export function openSession(redis: Redis, { id, leaseSeconds }: Announcement, wo
       if (found && found.id !== id) session.lose("Another has started.");
     }
   };
-  const hearing = receive(redis, answersKey(own), session.closed, (message: Message) => session.hear(message));
-  Promise.all([hearing, watchCoordinator()]).catch((error) => session.close(error));
+  const receiving = receive(redis, answersKey(own), session.closed, (message: QueueMessage) =>
+    session.receive(message),
+  );
+  Promise.all([receiving, watchCoordinator()]).catch((error) => session.close(error));
   return session;
 }
 
@@ -78,7 +80,7 @@ async function serve(redis: Redis, announced: Announcement, options: ServeOption
   forget();
   const { reason: cause } = stopping;
   const reason = isDiskFull(cause) ? new Failure("The worker's disk is full.", { cause }) : cause;
-  await briefly(session.close(reason));
+  await withCleanUpTimeout(session.close(reason));
   await Promise.all([jobs?.close(), setup?.close()]);
   throw reason;
 }

@@ -18,12 +18,12 @@ import { closeJournal } from "../results/summary-cache.ts";
 import { fromCheckpoint, fromLog, fromPatch, type NewGrade, type RegradeMethod } from "./methods.ts";
 import { loadJudges, loadPresentTasks, type Rerun, requireNames, withTask } from "./present-tasks.ts";
 import { type GradeSummary, orFault, summaryOf } from "./result.ts";
-import { findSource, type SourceOptions } from "./source.ts";
+import { findSource, type RegradeSourceOptions } from "./source.ts";
 
 /** `was` is null for an episode whose first grading gave no verdict. One that gets none now keeps what it had. */
 export type Regraded = CohortKey & { config: string; was: boolean | null } & GradeSummary;
 
-export interface RegradeOptions extends SourceOptions, Omit<Rerun, "provider"> {
+export interface RegradeOptions extends RegradeSourceOptions, Omit<Rerun, "provider"> {
   /** False shows what would change, and stores nothing. */
   save: boolean;
   /** Runs the tests again, even where a format can judge the stored logs. */

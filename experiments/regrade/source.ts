@@ -7,7 +7,7 @@ import { loadGrid } from "../grid/load.ts";
 import type { GridSettings } from "../grid/schema.ts";
 import type { Manifest } from "../journal/manifest.ts";
 
-export interface SourceOptions {
+export interface RegradeSourceOptions {
   /** Regrade only the benchmarks of this format, by these settings. Paths are relative to the working directory. */
   benchmark?: BenchmarkSettings;
   /** A grid file whose benchmarks replace those that the run was started with. */
@@ -24,7 +24,11 @@ export interface RegradeSource {
   sandboxDir?: string;
 }
 
-export async function findSource(dir: string, manifest: Manifest, options: SourceOptions): Promise<RegradeSource> {
+export async function findSource(
+  dir: string,
+  manifest: Manifest,
+  options: RegradeSourceOptions,
+): Promise<RegradeSource> {
   const { benchmark, grid: gridFile, sandboxKind } = options;
   const grid = gridFile === undefined ? undefined : await loadGrid(gridFile);
   const settings = grid?.settings ?? (manifest.grid as Partial<GridSettings> | undefined);

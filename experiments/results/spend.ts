@@ -5,27 +5,27 @@ import type { JournalRecord, StepRecord } from "../journal/records.ts";
 import type { Spend } from "../journal/run.ts";
 
 /** The sum of calls that every price treats alike. */
-export interface Line extends Billable {
+export interface UsageTotal extends Billable {
   model: string;
   band: number;
   calls: number;
 }
 
-export type Lines = Record<string, Line>;
+export type UsageTotals = Record<string, UsageTotal>;
 
 export interface LedgerData {
-  lines: Lines;
+  lines: UsageTotals;
   /** What decision services charged. */
   serviceUsd: number | null;
 }
 
 export const emptyLedger = (): LedgerData => ({ lines: {}, serviceUsd: 0 });
 
-export function lineOf(model: string, usage: Usage, day: string | undefined): Line {
+export function totalOfCall(model: string, usage: Usage, day: string | undefined): UsageTotal {
   return { model, day, band: promptBand(usage), calls: 1, usage };
 }
 
-export function book(lines: Lines, { model, day, band, calls, usage }: Line, times = 1): void {
+export function addUsage(lines: UsageTotals, { model, day, band, calls, usage }: UsageTotal, times = 1): void {
   const key = `${day} ${band} ${model}`;
   lines[key] ??= { model, day, band, calls: 0, usage: { fresh: 0, cacheRead: 0, cacheWrite: 0, output: 0 } };
   const line = lines[key];
@@ -35,9 +35,9 @@ export function book(lines: Lines, { model, day, band, calls, usage }: Line, tim
   }
 }
 
-function bookStep(ledger: LedgerData, { effect, result }: StepRecord, times: number): void {
+function addStepUsage(ledger: LedgerData, { effect, result }: StepRecord, times: number): void {
   if (effect.kind === "model" && "reply" in result) {
-    book(ledger.lines, lineOf(effect.model, result.reply.usage, result.day), times);
+    addUsage(ledger.lines, totalOfCall(effect.model, result.reply.usage, result.day), times);
   } else if ("costUsd" in result) {
     ledger.serviceUsd = addCosts(ledger.serviceUsd, result.costUsd && result.costUsd * times);
   }
@@ -50,21 +50,21 @@ export class Ledger {
 
   add(record: JournalRecord): void {
     if (record.type === "attempt" && record.usage) {
-      book(this.spent.lines, lineOf(record.model, record.usage, record.day));
+      addUsage(this.spent.lines, totalOfCall(record.model, record.usage, record.day));
     }
     if (record.type !== "step") return;
-    if (!record.reused) bookStep(this.spent, record, 1);
-    bookStep(this.alone, record, record.arms.length);
+    if (!record.reused) addStepUsage(this.spent, record, 1);
+    addStepUsage(this.alone, record, record.arms.length);
   }
 
   /** One arm gave up a step. It stays paid for. */
   giveUp(step: StepRecord): void {
-    bookStep(this.alone, step, -1);
+    addStepUsage(this.alone, step, -1);
   }
 
   merge(other: Pick<Ledger, "spent" | "alone">): void {
     for (const side of ["spent", "alone"] as const) {
-      for (const line of Object.values(other[side].lines)) book(this[side].lines, line);
+      for (const line of Object.values(other[side].lines)) addUsage(this[side].lines, line);
       this[side].serviceUsd = addCosts(this[side].serviceUsd, other[side].serviceUsd);
     }
   }

@@ -12,7 +12,7 @@ import {
 } from "../journal/records.ts";
 import type { Metrics, Recovery, RowColumns } from "../journal/row.ts";
 import { MODEL_CHANGED, stepsOfChangedModels } from "./model-change.ts";
-import { book, Ledger, type LedgerData, type Lines, lineOf } from "./spend.ts";
+import { addUsage, Ledger, type LedgerData, totalOfCall, type UsageTotals } from "./spend.ts";
 import { seeksUpstream, UPSTREAM_FETCH } from "./upstream-fetch.ts";
 
 // A journal's figures without its texts. They hold tokens and no prices, so a changed price only reprices.
@@ -52,9 +52,9 @@ export interface EpisodeTally extends Pick<RowColumns, "status" | "recovery"> {
   flags?: string;
   metrics: Partial<Metrics>;
   /** What an arm repeated counts as read from a cache. Absent in an import, whose own figures are all in `metrics`. */
-  lines?: Lines;
+  lines?: UsageTotals;
   /** The routing calls' part of `lines`. */
-  deciderLines?: Lines;
+  deciderLines?: UsageTotals;
   turnsByModel?: Record<string, number>;
   /** What a decision service charged. */
   serviceUsd?: number | null;
@@ -87,8 +87,8 @@ function recoveryOf({ restores, givenUp }: ArmPath): Recovery {
 
 class ArmTally {
   readonly #counts = noCounts();
-  readonly #lines: Lines = {};
-  readonly #deciderLines: Lines = {};
+  readonly #lines: UsageTotals = {};
+  readonly #deciderLines: UsageTotals = {};
   readonly #turns = new Map<string, number>();
   readonly #componentMetrics = new Map<string, number>();
   #serviceUsd: number | null | undefined;
@@ -123,11 +123,11 @@ class ArmTally {
     const input = inputTokens(usage);
     const repeated = Math.round(input * effect.request.repeated);
     const asIfAlone = { fresh: 0, cacheRead: repeated, cacheWrite: input - repeated, output: usage.output };
-    const line = lineOf(effect.model, asIfAlone, result.day);
-    book(this.#lines, line);
+    const line = totalOfCall(effect.model, asIfAlone, result.day);
+    addUsage(this.#lines, line);
     if (usage.cacheRead !== null) this.#counts.cached_tokens = (this.#counts.cached_tokens ?? 0) + usage.cacheRead;
     if (effect.purpose === "decider") {
-      book(this.#deciderLines, line);
+      addUsage(this.#deciderLines, line);
     } else if (effect.purpose === "nested") {
       this.#requests += step.digest;
     } else if (effect.purpose === "agent") {

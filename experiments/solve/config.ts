@@ -10,7 +10,7 @@ import { mergeLayers } from "../grid/axes.ts";
 import { expandGrid, type Grid, loadGrid } from "../grid/load.ts";
 import { type GridSettings, gridSchema, isOptionKey, layerSchema } from "../grid/schema.ts";
 
-export interface Choice {
+export interface ConfigChoice {
   grid?: string;
   /** A model or route of the grid, or the name of a model that `modelFlags` describe. */
   model?: string;
@@ -37,7 +37,7 @@ const given = (flags: Record<string, unknown>) =>
 
 const flagOf = (key: KeyPath[number] | undefined) => `--${String(key ?? "model").replaceAll("_", "-")}`;
 
-function chooseModel({ model }: Choice, grid: Grid | undefined): string {
+function chooseModel({ model }: ConfigChoice, grid: Grid | undefined): string {
   const names = Object.keys({ ...grid?.settings.models, ...grid?.settings.routes });
   const name = model ?? (names.length === 1 ? names[0] : undefined);
   if (name) return name;
@@ -48,7 +48,7 @@ function chooseModel({ model }: Choice, grid: Grid | undefined): string {
   );
 }
 
-function settingsWith(name: string, choice: Choice, grid: Grid | undefined, overrides: string[]): GridSettings {
+function settingsWith(name: string, choice: ConfigChoice, grid: Grid | undefined, overrides: string[]): GridSettings {
   const flags = given(choice.modelFlags);
   const known = Object.keys({ ...grid?.settings.models, ...grid?.settings.routes });
   if (grid && known.includes(name) && Object.keys(flags).length === 0) return grid.settings;
@@ -71,7 +71,7 @@ function settingsWith(name: string, choice: Choice, grid: Grid | undefined, over
 }
 
 /** What the arm sets over the grid's defaults. */
-function chooseArm({ arm: label }: Choice, grid: Grid | undefined) {
+function chooseArm({ arm: label }: ConfigChoice, grid: Grid | undefined) {
   if (label === undefined) return grid?.arms.length === 1 ? grid.arms[0] : undefined;
   if (!grid) throw new UsageError("--arm names one of a grid's arms. Give --grid too, or use --preset and --set.");
   const spelt = (text: string) =>
@@ -88,7 +88,7 @@ function chooseArm({ arm: label }: Choice, grid: Grid | undefined) {
 }
 
 /** A grid of one model and one arm, which flags, a grid file or both describe. */
-export async function chooseConfig(choice: Choice): Promise<Grid> {
+export async function chooseConfig(choice: ConfigChoice): Promise<Grid> {
   const { set = [] } = choice;
   const overrides = set.filter((each) => GRID_SETTING.test(each));
   const options = set.filter((each) => !GRID_SETTING.test(each)).map((each) => each.replace(/^defaults\./, ""));

@@ -22,7 +22,7 @@ import { openDeciders } from "../sweep/deciders.ts";
 import { buildManifest } from "../sweep/manifest.ts";
 import { probeLimits, settingsInUse } from "../sweep/models.ts";
 import type { Interruption } from "./interruption.ts";
-import type { Subject } from "./subject.ts";
+import type { SolveTarget } from "./subject.ts";
 
 export interface SolveOptions extends Pick<Services, "signal" | "onDelta"> {
   /** The run folder, which must be new or empty. */
@@ -36,7 +36,7 @@ export interface SolveOptions extends Pick<Services, "signal" | "onDelta"> {
 }
 
 /** Runs the one config of `grid` on `subject`, with a person to ask. Read the result with `openRun`. */
-export async function solve(whole: Grid, subject: Subject, options: SolveOptions): Promise<void> {
+export async function solve(whole: Grid, subject: SolveTarget, options: SolveOptions): Promise<void> {
   const { out, signal, maxWaitSeconds } = options;
   // To resume is to replay, and nothing is run twice in someone's folder.
   if (existsSync(out) && (!statSync(out).isDirectory() || readdirSync(out).length > 0)) {
@@ -76,7 +76,7 @@ export async function solve(whole: Grid, subject: Subject, options: SolveOptions
 
 async function play(
   grid: Grid,
-  { task, folder }: Subject,
+  { task, folder }: SolveTarget,
   manifest: Manifest,
   services: Pick<Services, "endpoints" | "decide" | "openTask">,
   { out, signal, interruption, answer, onDelta, onRecord }: SolveOptions,

@@ -11,7 +11,7 @@ import type { Grid } from "../grid/load.ts";
 import { allScripted, settingsInUse } from "../sweep/models.ts";
 
 /** What one episode works on: the user's folder, or a benchmark's task. */
-export interface Subject {
+export interface SolveTarget {
   benchmark: string;
   format: string;
   task: TaskBase;
@@ -29,7 +29,7 @@ const IN_PLACE_NOTE =
   "Note: this is no sandbox. You are in the user's own folder on their machine, and nothing you change is undone. " +
   "Touch only what the task needs.";
 
-export function folderSubject(folder: string, request: string): Subject {
+export function folderSubject(folder: string, request: string): SolveTarget {
   const instruction = `${request}\n\n${IN_PLACE_NOTE}`;
   const environment = { env: {}, network: "public" as const, buildSeconds: 0 };
   const grade = () => Promise.reject(new Error("A folder has no grader."));
@@ -67,7 +67,7 @@ async function findTask(grid: Grid, id: string) {
   throw new UsageError(`--task ${id}: several benchmarks have it. Write ${spelt.join(" or ")}.`);
 }
 
-export async function benchmarkSubject(grid: Grid, id: string): Promise<Subject> {
+export async function benchmarkSubject(grid: Grid, id: string): Promise<SolveTarget> {
   const found = await findTask(grid, id);
   const { task } = found;
   return {

@@ -5,9 +5,9 @@ import type { Row } from "../journal/row.ts";
 import type { CohortKey } from "../journal/run.ts";
 import { StoppingRule, type Success } from "./rule.ts";
 
-type Ending = Pick<Row, "status" | "resolved">;
+type RowResult = Pick<Row, "status" | "resolved">;
 
-function successOf({ status, resolved }: Ending): Success {
+function successOf({ status, resolved }: RowResult): Success {
   if (status === "pending" || status === "skipped") return undefined;
   return resolved === null ? null : Number(resolved);
 }
@@ -34,7 +34,7 @@ export class EarlyStopping {
     return this.#benchmarks[benchmark]?.positions.get(task) ?? 0;
   }
 
-  record(cohort: CohortKey, config: string, ending: Ending): void {
+  record(cohort: CohortKey, config: string, ending: RowResult): void {
     this.#benchmarks[cohort.benchmark]?.rule.record(config, this.position(cohort), cohort.trial, successOf(ending));
   }
 

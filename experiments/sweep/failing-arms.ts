@@ -11,10 +11,10 @@ export interface FailingArm extends Pick<Config, "benchmark" | "model" | "label"
   cause: string;
 }
 
-type Ending = Pick<Row, "status"> & Partial<Pick<Row, "stop" | "error">>;
+type RowStatus = Pick<Row, "status"> & Partial<Pick<Row, "stop" | "error">>;
 
 /** Not resolving a task is a result. These are signs of an arm that is set up wrongly. */
-function faultOf({ status, stop, error }: Ending): string | undefined {
+function faultOf({ status, stop, error }: RowStatus): string | undefined {
   if (status === "error") return error ?? "unknown";
   return stop === "format_errors" ? "The model's replies were malformed (format_errors)." : undefined;
 }
@@ -28,7 +28,7 @@ export class FailureStreaks {
     this.#configs = configs;
   }
 
-  add(config: string, ending: Ending): void {
+  add(config: string, ending: RowStatus): void {
     if (ending.status === "pending" || ending.status === "skipped") return;
     const cause = faultOf(ending);
     const episodes = cause === undefined ? 0 : (this.#streaks.get(config)?.episodes ?? 0) + 1;

@@ -37,12 +37,12 @@ export const messageSchema = z.object({
     .optional(),
 });
 
-type Message = z.output<typeof messageSchema>;
+type ChatMessage = z.output<typeof messageSchema>;
 
 const FENCE = /```(?:mswea_bash_command|bash)[ \t]*\r?\n(.*?)\r?\n```/gs;
 const EXIT_CODE = /<returncode>(-?\d+)<|\(exit_code=(-?\d+)\)\s*$/;
 
-function callsOf(message: Message, turn: number): Turn["calls"] {
+function callsOf(message: ChatMessage, turn: number): Turn["calls"] {
   if (message.tool_calls?.length) return message.tool_calls.map(({ id, function: call }) => ({ id, ...call }));
   // Version 1 stored no actions. It ran a reply's command only if there was exactly one.
   const fenced = Array.from(message.content.matchAll(FENCE), ([, command = ""]) => ({ command: command.trim() }));
@@ -55,7 +55,7 @@ function callsOf(message: Message, turn: number): Turn["calls"] {
   }));
 }
 
-function turnOf(message: Message, index: number): Turn {
+function turnOf(message: ChatMessage, index: number): Turn {
   const { extra, output } = message;
   const usage = extra?.response?.usage ?? message.usage;
   const said = Array.isArray(output) ? output.filter(({ type }) => type === "message") : [message];
@@ -75,7 +75,7 @@ function turnOf(message: Message, index: number): Turn {
   };
 }
 
-export function chatTrajectory(messages: Message[]): Trajectory {
+export function chatTrajectory(messages: ChatMessage[]): Trajectory {
   const trajectory: Trajectory = { instruction: "", turns: [], lastNotes: [] };
   for (const message of messages) {
     const { role, extra } = message;

@@ -47,7 +47,7 @@ async function hostRipgrep(args: string[], input: Buffer, signal?: AbortSignal):
     const child = execFile(rgPath, args, options, (error, stdout, stderr) => {
       if (!error || error.code === 1) resolve(stdout);
       else if (signal?.aborted) reject(signal.reason);
-      else if (error.code === 2) reject(new ToolError(`The query cannot be used: ${complaint(stderr)}`));
+      else if (error.code === 2) reject(new ToolError(`The query cannot be used: ${errorText(stderr)}`));
       else if (error.killed) reject(new ToolError(`Gave up after ${SCRIPT_SECONDS} seconds. Try a simpler query.`));
       else reject(new SandboxError(`Could not run ripgrep on this machine: ${codeOf(error) ?? error.signal}.`));
     });
@@ -57,4 +57,4 @@ async function hostRipgrep(args: string[], input: Buffer, signal?: AbortSignal):
 }
 
 /** Ripgrep's message, without its advice about options that the model cannot set. */
-const complaint = (stderr: string) => stderr.replace(/^rg: |\n\nConsider .*/gs, "").trim();
+const errorText = (stderr: string) => stderr.replace(/^rg: |\n\nConsider .*/gs, "").trim();

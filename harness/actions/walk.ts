@@ -59,6 +59,6 @@ done`;
 }
 
 /** Everything below a folder but folders, in byte order. */
-export async function walkFiles(location: ResolvedPath, extent: WalkLimits, access: SandboxAccess): Promise<RawPath[]> {
-  return (await walk(location, extent, access)).filter((path) => !path.endsWith("/")).sort();
+export async function walkFiles(location: ResolvedPath, limits: WalkLimits, access: SandboxAccess): Promise<RawPath[]> {
+  return (await walk(location, limits, access)).filter((path) => !path.endsWith("/")).sort();
 }

@@ -3,7 +3,7 @@ import { defineTool, type Tool } from "../component.ts";
 import { note } from "../effects.ts";
 import type { History } from "../history.ts";
 
-export interface Recall {
+export interface RecallStore {
   tool: Tool;
   /**
    * Stores the history's new observations. Call it before compacting, so that none is lost, and again after, so that
@@ -15,7 +15,7 @@ export interface Recall {
 const schema = z.strictObject({ id: z.int().describe("The id that the elided output's stub gives.") });
 
 /** Keeps every observation, and offers `recall_event`. */
-export function recallStore(): Recall {
+export function recallStore(): RecallStore {
   const stored = new Map<number, { text: string; turn: number }>();
   let current: History = { turns: [] };
   let nextTurn = 0;

@@ -166,7 +166,7 @@ export class Agent {
   }
 
   /** Runs `manage` up to its first effect, so that a mistake in the settings shows before any run. */
-  rehearse(): void {
+  dryRun(): void {
     try {
       this.#hooks.manage(this.#history, this.#assembler.contextTools("")).next();
     } catch (error) {

@@ -2,15 +2,15 @@ import { isRecord, parseJson } from "../../util/json.ts";
 import type { KeyPath } from "../config/issues.ts";
 
 /** The part of JSON Schema that says which shapes a value may have. */
-export interface Shape {
+export interface ArgumentSchema {
   type?: string | string[];
-  properties?: Record<string, Shape>;
-  additionalProperties?: Shape | boolean;
+  properties?: Record<string, ArgumentSchema>;
+  additionalProperties?: ArgumentSchema | boolean;
   required?: string[];
-  items?: Shape;
-  anyOf?: Shape[];
-  oneOf?: Shape[];
-  allOf?: Shape[];
+  items?: ArgumentSchema;
+  anyOf?: ArgumentSchema[];
+  oneOf?: ArgumentSchema[];
+  allOf?: ArgumentSchema[];
 }
 
 /** An argument that the tool does not have, and the names that it does have at that place. */
@@ -19,23 +19,26 @@ export interface UnknownArgument {
   known: string[];
 }
 
-function alternatives(shape: Shape): Shape[] {
+function alternatives(shape: ArgumentSchema): ArgumentSchema[] {
   const inner = shape.anyOf ?? shape.oneOf ?? shape.allOf;
   return inner ? inner.flatMap(alternatives) : [shape];
 }
 
 /** A shape with no type takes anything. */
-const takes = (shapes: Shape[], type: string) =>
+const takes = (shapes: ArgumentSchema[], type: string) =>
   shapes.some((shape) => shape.type === undefined || [shape.type].flat().includes(type));
 
 /**
  * Reads a call's arguments as the model meant them, at any depth. JSON inside a string is decoded where no string is
  * allowed, and null for an optional argument means that it was left out. Unknown arguments are taken out and listed.
  */
-export function normalizeArguments(given: unknown, schema: Shape): { args: unknown; unknown: UnknownArgument[] } {
+export function normalizeArguments(
+  given: unknown,
+  schema: ArgumentSchema,
+): { args: unknown; unknown: UnknownArgument[] } {
   const unknown: UnknownArgument[] = [];
 
-  function normalize(raw: unknown, allowed: Shape[], path: KeyPath): unknown {
+  function normalize(raw: unknown, allowed: ArgumentSchema[], path: KeyPath): unknown {
     const shapes = allowed.flatMap(alternatives);
     if (shapes.length === 0 || shapes.some(({ type }) => type === undefined)) return raw;
     const value = typeof raw === "string" && !takes(shapes, "string") ? (parseJson(raw) ?? raw) : raw;

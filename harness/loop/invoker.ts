@@ -30,7 +30,7 @@ export interface EpisodeServices {
 }
 
 /** What the agent's last request was made of. */
-export interface Conversation {
+export interface LastRequest {
   task: string;
   history: History;
   sampling: Omit<ModelRequest, "messages" | "tools">;
@@ -40,9 +40,9 @@ export interface Conversation {
 export class Invoker {
   readonly #arm: Arm;
   readonly #services: EpisodeServices;
-  readonly #conversation: () => Conversation;
+  readonly #conversation: () => LastRequest;
 
-  constructor(arm: Arm, services: EpisodeServices, conversation: () => Conversation) {
+  constructor(arm: Arm, services: EpisodeServices, conversation: () => LastRequest) {
     this.#arm = arm;
     this.#services = services;
     this.#conversation = conversation;

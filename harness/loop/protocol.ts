@@ -13,7 +13,7 @@ const CLOSING_LINE = /\r?\n```[ \t]*$/gm;
 export type Reply = Pick<ModelReply, "message" | "finish" | "unparsed"> & Partial<Pick<ModelReply, "usage">>;
 
 /** A reply as the loop acts on it. With no call and no problem, the agent has finished. */
-export interface Reading {
+export interface ParsedReply {
   calls: ToolCall[];
   /** Why nothing in the reply may run. */
   problem?: string;
@@ -23,7 +23,7 @@ const CUT_OFF = "it was cut off before its end. Say less, or do the work in smal
 
 const UNPARSED = "it holds a tool call written as text, or one that cannot be parsed. Make a real tool call.";
 
-function readCalls(message: AssistantMessage, arm: Arm, tools: readonly ToolSpec[]): Reading {
+function readCalls(message: AssistantMessage, arm: Arm, tools: readonly ToolSpec[]): ParsedReply {
   const { calls } = message;
   if (calls.length > 0) return { calls };
   const { answer, reasoning } = splitReasoning(message);
@@ -45,7 +45,7 @@ function fencedCommands(text: string): string[] {
   return commands;
 }
 
-function readFence(message: AssistantMessage, arm: Arm, turn: number, tools: readonly ToolSpec[]): Reading {
+function readFence(message: AssistantMessage, arm: Arm, turn: number, tools: readonly ToolSpec[]): ParsedReply {
   const { answer, reasoning } = splitReasoning(message);
   const commands = fencedCommands(answer);
   if (commands.length === 1) {
@@ -60,7 +60,7 @@ function readFence(message: AssistantMessage, arm: Arm, turn: number, tools: rea
   };
 }
 
-export function readReply(reply: Reply, arm: Arm, turn: number, tools: readonly ToolSpec[]): Reading {
+export function readReply(reply: Reply, arm: Arm, turn: number, tools: readonly ToolSpec[]): ParsedReply {
   const { message, finish, unparsed } = reply;
   const reading = arm.protocol === "text" ? readFence(message, arm, turn, tools) : readCalls(message, arm, tools);
   if (unparsed) return { ...reading, problem: arm.protocol === "text" ? (reading.problem ?? CUT_OFF) : UNPARSED };

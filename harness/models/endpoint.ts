@@ -18,7 +18,7 @@ export interface CallOptions {
   /** Once a delta has been passed on, a failure is final: the caller has seen part of the reply. */
   onDelta?: (delta: Delta) => void;
   /** For a caller that cannot wait out trouble: three quick attempts at most, then the last one's `ModelError`. */
-  impatient?: boolean;
+  failFast?: boolean;
   /** The caller has another model to ask, so refusals do not close this endpoint. */
   hasFallback?: boolean;
   /** Called for every failed attempt, the last and a cancelled one included, and awaited. */

@@ -14,7 +14,7 @@ export interface PermitRequest {
   /** Identifies the request, if it has failed before. */
   request?: string;
   /** Refuse rather than hold the call through a long Retry-After. */
-  impatient?: boolean;
+  failFast?: boolean;
 }
 
 export interface Permit {
@@ -72,8 +72,8 @@ export interface GateOptions {
 }
 
 const DEFAULT_CONCURRENCY = 256;
-/** The longest that an impatient caller is held. */
-export const IMPATIENT_SECONDS = 2;
+/** The longest that a `failFast` caller is held. */
+export const FAIL_FAST_SECONDS = 2;
 
 /** How long all calls may go unanswered before that is reported: at the start, and once the endpoint has replied. */
 const SILENCE_SECONDS = { first: 4, later: 120 };
@@ -178,13 +178,13 @@ export class LocalGate implements Gate {
     this.#limit = Math.max(1, Math.min(this.#limit, this.#slotsTaken) / 2);
   }
 
-  #refusal({ request, impatient }: PermitRequest): GateRefusal | undefined {
+  #refusal({ request, failFast }: PermitRequest): GateRefusal | undefined {
     const { closed, pause } = this.#health;
     if (closed) return { refused: "closed", reason: closed };
     if (pause && now() < pause.until && (pause.only === undefined || pause.only === request)) {
       return { refused: "paused", reason: pause.reason };
     }
-    const held = impatient && this.#hold.until - now() > IMPATIENT_SECONDS;
+    const held = failFast && this.#hold.until - now() > FAIL_FAST_SECONDS;
     return held ? { refused: "paused", reason: this.#hold.reason } : undefined;
   }
 

@@ -13,7 +13,7 @@ import {
   EndpointPaused,
   type FailedAttempt,
 } from "./endpoint.ts";
-import { type Gate, type GateRefusal, IMPATIENT_SECONDS, LocalGate, type Permit } from "./gate.ts";
+import { FAIL_FAST_SECONDS, type Gate, type GateRefusal, LocalGate, type Permit } from "./gate.ts";
 import { DEFAULT_MAX_TOKENS, type Delta, type ModelRequest, type Usage } from "./messages.ts";
 import { type Model, ModelError } from "./model.ts";
 import { billedCost, type Price, today } from "./prices.ts";
@@ -24,7 +24,7 @@ import { worstCost } from "./traffic/worst-case.ts";
 
 const FIRST_RETRY_SECONDS = 0.1;
 const LONGEST_RETRY_SECONDS = 5;
-const IMPATIENT_ATTEMPTS = 3;
+const FAIL_FAST_ATTEMPTS = 3;
 /** Refused requests, with no reply yet, after which the model's settings are suspected. */
 const REFUSALS_TO_SUSPECT = 3;
 
@@ -48,7 +48,7 @@ export function openEndpoint(model: Model, gate: Gate, { price, maxOutput, budge
 
   /** One attempt. It settles its permit, and returns an error only where a retry may fix it. */
   async function attempt(request: ModelRequest, sent: ModelRequest, permit: Permit, options: CallOptions) {
-    const { signal, affinity, impatient } = options;
+    const { signal, affinity, failFast } = options;
     const started = performance.now();
     const seconds = () => (performance.now() - started) / 1000;
     const day = today();
@@ -83,13 +83,13 @@ export function openEndpoint(model: Model, gate: Gate, { price, maxOutput, budge
         status,
         retryAfterSeconds,
         request: name,
-        impatient,
+        failFast,
         control: controls.has(request),
       };
       const { retry, refusal } = await gate.settle(permit, { costUsd: cost(usage), failure });
       await report({ kind, message, status, usage });
       if (!retry || (options.onDelta && streamed !== undefined)) throw error;
-      if (refusal) throw impatient ? error : errorFor(refusal);
+      if (refusal) throw failFast ? error : errorFor(refusal);
       return error;
     }
     hasReplied = true;
@@ -98,12 +98,12 @@ export function openEndpoint(model: Model, gate: Gate, { price, maxOutput, budge
   }
 
   async function callWithRetries(request: ModelRequest, options: CallOptions): Promise<Answered> {
-    const { signal, affinity, impatient } = options;
+    const { signal, affinity, failFast } = options;
     const maxTokens = maxOutput ?? request.maxTokens ?? DEFAULT_MAX_TOKENS;
     const sent = budgeted ? { ...request, maxTokens } : request;
     const reserveUsd = budgeted && price ? worstCost(request, maxTokens, price) : 0;
     for (let attempts = 1; ; attempts++) {
-      const permit = await gate.admit({ reserveUsd, affinity, request: names.get(request), impatient }, signal);
+      const permit = await gate.admit({ reserveUsd, affinity, request: names.get(request), failFast }, signal);
       if ("refused" in permit) throw errorFor(permit);
       if (signal?.aborted) await gate.settle(permit, { costUsd: 0 });
       signal?.throwIfAborted();
@@ -112,7 +112,7 @@ export function openEndpoint(model: Model, gate: Gate, { price, maxOutput, budge
 
       const backoff = Math.min(LONGEST_RETRY_SECONDS, FIRST_RETRY_SECONDS * 2 ** (attempts - 1));
       const asked = result.details.retryAfterSeconds ?? 0;
-      if (impatient && (attempts >= IMPATIENT_ATTEMPTS || asked > IMPATIENT_SECONDS)) throw result;
+      if (failFast && (attempts >= FAIL_FAST_ATTEMPTS || asked > FAIL_FAST_SECONDS)) throw result;
       await sleep(asked + jitter(backoff), signal);
     }
   }
@@ -137,7 +137,7 @@ export function openEndpoint(model: Model, gate: Gate, { price, maxOutput, budge
         return await callWithRetries(request, options);
       } catch (error) {
         const refused = error instanceof ModelError && error.kind === "rejected" && !hasReplied;
-        if (refused && !options.impatient && !options.hasFallback && ++refusals >= REFUSALS_TO_SUSPECT)
+        if (refused && !options.failFast && !options.hasFallback && ++refusals >= REFUSALS_TO_SUSPECT)
           await testSettings(request, options);
         throw error;
       }

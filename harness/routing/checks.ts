@@ -6,7 +6,7 @@ import { NOTES } from "./questions.ts";
 import { askedAnyway, riskOf } from "./risk.ts";
 import type { Tier } from "./settings.ts";
 import { cutMiddle, showAction, showCall } from "./situation.ts";
-import { act, type Decision, fires, type Step } from "./step.ts";
+import { act, type Decision, fires, type RoutingStep } from "./step.ts";
 
 /** A check's reason to have the strong model write the step again. */
 export interface RedoRequest {
@@ -27,24 +27,24 @@ export function callShape({ name, arguments: args }: ToolCall): string {
 }
 
 /** Whether the reply would end the episode. */
-export function isFinal({ request, points }: Step, { calls }: AssistantMessage): boolean {
+export function isFinal({ request, points }: RoutingStep, { calls }: AssistantMessage): boolean {
   if (calls.length === 0) return request.tools.length > 0;
   return points.stop.submit.some((pattern) => calls.some((call) => new RegExp(pattern).test(showCall(call))));
 }
 
-export const guardsActions = ({ points, request }: Step) =>
+export const guardsActions = ({ points, request }: RoutingStep) =>
   (points.action.mode === "guard" || points.action.mode === "deny") && request.tools.length > 0;
 
 /** Whether every final reply of the fast model is redone. */
-export function checksFinish({ points: { stop }, route }: Step): boolean {
+export function checksFinish({ points: { stop }, route }: RoutingStep): boolean {
   return stop.mode === "strong" || (route.verify_finish === "on" && ["trigger", "shadow"].includes(stop.mode));
 }
 
-const guardsStop = ({ points: { stop } }: Step, tier: Tier) =>
+const guardsStop = ({ points: { stop } }: RoutingStep, tier: Tier) =>
   stop.mode === "guard" && (tier === "fast" || stop.scope === "all");
 
 /** Whether `check` could ask to redo a reply that is not yet written. If not, the reply may be streamed. */
-export function mayRequestRedo(step: Step, { tier, reason, expectedTool }: ModelChoice): boolean {
+export function mayRequestRedo(step: RoutingStep, { tier, reason, expectedTool }: ModelChoice): boolean {
   const mayFinish = step.request.tools.length > 0;
   return (
     guardsActions(step) ||
@@ -57,11 +57,11 @@ export function mayRequestRedo(step: Step, { tier, reason, expectedTool }: Model
 const proposal = (title: string, reply: AssistantMessage) =>
   `PROPOSED ${title}: ${cutMiddle(showAction(reply), 1500, 300)}`;
 
-export const askIfDone = (step: Step, reply: AssistantMessage) =>
+export const askIfDone = (step: RoutingStep, reply: AssistantMessage) =>
   step.askOne("stop", "task_done", proposal("FINAL REPLY", reply));
 
 /** Asks about every call that passes the prefilter, and returns those found risky. */
-export function* flagCalls(step: Step, calls: ToolCall[]): Steps<Flagged[]> {
+export function* flagCalls(step: RoutingStep, calls: ToolCall[]): Steps<Flagged[]> {
   const settings = step.points.action;
   function* judge(call: ToolCall): Steps<Flagged[]> {
     const risk = riskOf(call, settings);
@@ -73,7 +73,7 @@ export function* flagCalls(step: Step, calls: ToolCall[]): Steps<Flagged[]> {
   return (yield* together(calls.map(judge))).flat();
 }
 
-export function* checkActions(step: Step, calls: ToolCall[]): Steps<RedoRequest | undefined> {
+export function* checkActions(step: RoutingStep, calls: ToolCall[]): Steps<RedoRequest | undefined> {
   const flagged = guardsActions(step) ? yield* flagCalls(step, calls) : [];
   if (flagged.length === 0) return undefined;
   const denies = step.points.action.mode === "deny";
@@ -88,7 +88,11 @@ function checkTool({ expectedTool }: ModelChoice, reply: AssistantMessage): Redo
   return { reason: "tool_guard", note: NOTES.tool(expectedTool.choice as string) };
 }
 
-function* checkRoute(step: Step, { reason }: ModelChoice, reply: AssistantMessage): Steps<RedoRequest | undefined> {
+function* checkRoute(
+  step: RoutingStep,
+  { reason }: ModelChoice,
+  reply: AssistantMessage,
+): Steps<RedoRequest | undefined> {
   if (reason !== "guard" || (checksFinish(step) && isFinal(step, reply))) return undefined;
   const decision = yield* step.askOne("routing", "fast_step_ok", proposal("NEXT STEP", reply));
   if (decision.error ? step.route.on_error === "fast" : !fires(decision)) return undefined;
@@ -96,7 +100,7 @@ function* checkRoute(step: Step, { reason }: ModelChoice, reply: AssistantMessag
   return { reason: "route_guard" };
 }
 
-function* checkStop(step: Step, { tier }: ModelChoice, reply: AssistantMessage): Steps<RedoRequest | undefined> {
+function* checkStop(step: RoutingStep, { tier }: ModelChoice, reply: AssistantMessage): Steps<RedoRequest | undefined> {
   if (!isFinal(step, reply)) return undefined;
   if (!guardsStop(step, tier)) return tier === "fast" && checksFinish(step) ? { reason: "finish_check" } : undefined;
   const decision = yield* askIfDone(step, reply);
@@ -108,7 +112,7 @@ function* checkStop(step: Step, { tier }: ModelChoice, reply: AssistantMessage):
 }
 
 /** Every reason to redo a reply, the most serious first. */
-export function* check(step: Step, choice: ModelChoice, reply: AssistantMessage): Steps<RedoRequest[]> {
+export function* check(step: RoutingStep, choice: ModelChoice, reply: AssistantMessage): Steps<RedoRequest[]> {
   const [action, route, stop] = yield* together([
     checkActions(step, reply.calls),
     checkRoute(step, choice, reply),

@@ -3,8 +3,8 @@ import type { ModelRequest } from "../models/messages.ts";
 import { countRequest, messageBytes } from "../models/tokens.ts";
 import type { DeciderAnswer } from "./deciders.ts";
 import { NO_TOOL, NOTES, QUESTIONS, type QuestionId } from "./questions.ts";
-import type { Point, Tier } from "./settings.ts";
-import { act, type Decision, fires, type Step, withNotes } from "./step.ts";
+import type { DecisionPoint, Tier } from "./settings.ts";
+import { act, type Decision, fires, type RoutingStep, withNotes } from "./step.ts";
 import { pickTool, shortlist, type ToolPick, toolQuestions } from "./tool-select.ts";
 
 /** Which model writes the step, and what it is sent. */
@@ -19,7 +19,7 @@ export interface ModelChoice {
   expectedTool?: Decision;
 }
 
-function outgrowsFast({ routing, route, request }: Step): boolean {
+function outgrowsFast({ routing, route, request }: RoutingStep): boolean {
   const limit = routing.contextLimits?.[route.fast];
   if (limit === undefined) return false;
   const room = limit - (request.maxTokens ?? 0);
@@ -29,7 +29,7 @@ function outgrowsFast({ routing, route, request }: Step): boolean {
 }
 
 /** The reason that this step goes to the strong model with no question asked, if there is one. */
-export function forcedStrong(step: Step): string | undefined {
+export function forcedStrong(step: RoutingStep): string | undefined {
   const { route, state } = step;
   if (state.step < route.first_steps_strong) return "first_steps";
   if (state.sticky > 0) return "stick";
@@ -38,11 +38,11 @@ export function forcedStrong(step: Step): string | undefined {
 }
 
 /** Asks, in one request, what the decision points need before a reply: those in shadow mode, or all the others. */
-export function* askBefore(step: Step, shadow: boolean, forced: string | undefined) {
+export function* askBefore(step: RoutingStep, shadow: boolean, forced: string | undefined) {
   const { routing, reflection, stop, tool_select } = step.points;
   const later = step.state.step > 0;
   const inMode = ({ mode }: { mode: string }, acting: string) => mode === (shadow ? "shadow" : acting);
-  const asked: [Point, QuestionId][] = [];
+  const asked: [DecisionPoint, QuestionId][] = [];
   if (!forced && inMode(routing, "cascade")) asked.push(["routing", "next_step"]);
   if (later && inMode(reflection, "trigger")) asked.push(["reflection", "needs_reflection"]);
   if (later && !shadow && stop.mode === "trigger") asked.push(["stop", "already_done"]);
@@ -56,13 +56,13 @@ export function* askBefore(step: Step, shadow: boolean, forced: string | undefin
   const toolRound = (shadow ? tool_select.mode === "shadow" : actsOnTools) ? toolQuestions(step) : {};
 
   const answers = yield* step.ask({ ...Object.fromEntries(asked.map(([, id]) => [id, QUESTIONS[id]])), ...toolRound });
-  const decided: Partial<Record<Point, Decision>> = {};
+  const decided: Partial<Record<DecisionPoint, Decision>> = {};
   for (const [point, id] of asked) decided[point] = step.record(point, id, answers[id] as DeciderAnswer);
   const toolAnswers = Object.keys(toolRound).map((id) => answers[id] as DeciderAnswer);
   return { ...decided, tool: toolAnswers.length > 0 ? yield* pickTool(step, toolAnswers) : undefined };
 }
 
-function routed({ route, points, state }: Step, hardness: Decision | undefined): [Tier, string] {
+function routed({ route, points, state }: RoutingStep, hardness: Decision | undefined): [Tier, string] {
   const { mode, tau } = points.routing;
   if (mode === "guard") return ["fast", "guard"];
   if (mode !== "cascade") return ["strong", mode === "off" ? "routing_off" : "shadow"];
@@ -75,7 +75,7 @@ function routed({ route, points, state }: Step, hardness: Decision | undefined):
 
 export const namesTool = (decision: Decision) => fires(decision) && decision.choice !== NO_TOOL;
 
-function applyTool({ points }: Step, choice: ModelChoice, { decision, ranking }: ToolPick): ModelChoice {
+function applyTool({ points }: RoutingStep, choice: ModelChoice, { decision, ranking }: ToolPick): ModelChoice {
   const { mode, k, tier, force } = points.tool_select;
   if (mode === "guard") return { ...choice, expectedTool: decision };
   if (decision.error) return choice;
@@ -96,7 +96,7 @@ function applyTool({ points }: Step, choice: ModelChoice, { decision, ranking }:
 }
 
 /** Everything that is settled before a model is called. */
-export function* choose(step: Step, forced: string | undefined): Steps<ModelChoice> {
+export function* choose(step: RoutingStep, forced: string | undefined): Steps<ModelChoice> {
   const { routing, reflection, stop, tool } = yield* askBefore(step, false, forced);
   let [tier, reason]: [Tier, string] = forced ? ["strong", forced] : routed(step, routing);
   if (routing) Object.assign(routing, { acted: reason === "hard", effect: reason });

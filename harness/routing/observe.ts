@@ -5,7 +5,7 @@ import { askIfDone, callShape, checksFinish, flagCalls, isFinal } from "./checks
 import { askBefore } from "./choose.ts";
 import { NO_TOOL } from "./questions.ts";
 import type { Tier } from "./settings.ts";
-import type { Decision, Step } from "./step.ts";
+import type { Decision, RoutingStep } from "./step.ts";
 
 /** What the models wrote during a step. */
 export interface StepReplies {
@@ -15,14 +15,14 @@ export interface StepReplies {
   unaided: Partial<Record<Tier, AssistantMessage>>;
 }
 
-function* audit(step: Step, tier: Tier, unaided: StepReplies["unaided"]): Steps<void> {
+function* audit(step: RoutingStep, tier: Tier, unaided: StepReplies["unaided"]): Steps<void> {
   if (unaided[tier]) return;
   const { route, request } = step;
   const result = yield* perform({ kind: "model", model: route[tier], purpose: "decider", request, fallible: true });
   if ("reply" in result) unaided[tier] = result.reply.message;
 }
 
-function labelOf(step: Step, { question }: Decision, { firstTier, unaided: { fast, strong } }: StepReplies) {
+function labelOf(step: RoutingStep, { question }: Decision, { firstTier, unaided: { fast, strong } }: StepReplies) {
   if (!strong) return undefined;
   if (question === "next_tool") return strong.calls[0]?.name ?? NO_TOOL;
   if (question === "task_done" && firstTier === "fast") return isFinal(step, strong) ? "done" : "not_done";
@@ -33,14 +33,14 @@ function labelOf(step: Step, { question }: Decision, { firstTier, unaided: { fas
 }
 
 /** Whether such a question gets its label whatever the answer. Labels that depend on the answer would bias a fit. */
-function alwaysLabelled(step: Step, { question, mode }: Decision): boolean {
+function alwaysLabelled(step: RoutingStep, { question, mode }: Decision): boolean {
   if (question === "task_done") return mode === "shadow" && checksFinish(step);
   const allStrong = ["off", "shadow"].includes(step.points.routing.mode);
   return question === "next_tool" && allStrong && ["shadow", "guard"].includes(mode);
 }
 
 /** Shadow questions, audits and labels. Nothing here can change a reply, so no reply need wait for it. */
-export function* observe(step: Step, forced: string | undefined, replies: StepReplies): Steps<void> {
+export function* observe(step: RoutingStep, forced: string | undefined, replies: StepReplies): Steps<void> {
   const { route, points, routing, state, decisions } = step;
   const { first, unaided } = replies;
   const shadowQuestions: Steps<unknown>[] = [askBefore(step, true, forced)];

@@ -3,7 +3,7 @@ import type { Responder } from "../responder.ts";
 import type { Routing } from "./deciders.ts";
 import { routeStep } from "./router.ts";
 import type { Route } from "./settings.ts";
-import { Step, stateAt } from "./step.ts";
+import { RoutingStep, stateAt } from "./step.ts";
 
 /** A route as one episode's model. `seed` should name the task and the trial, and not the arm. */
 export function routedResponder(name: string, route: Route, options: Omit<Routing, "name" | "route">): Responder {
@@ -13,7 +13,7 @@ export function routedResponder(name: string, route: Route, options: Omit<Routin
   return {
     summarizer: route.strong,
     *respond(request) {
-      const step = new Step(routing, state, request);
+      const step = new RoutingStep(routing, state, request);
       const { result, tier, reason, redo, ...routed } = yield* routeStep(step);
       const model = route[tier];
       state = routed.state;

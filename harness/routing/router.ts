@@ -13,7 +13,7 @@ import { choose, forcedStrong } from "./choose.ts";
 import { observe, type StepReplies } from "./observe.ts";
 import { NOTE_TAG } from "./questions.ts";
 import type { Tier } from "./settings.ts";
-import { type RouteState, type Step, withNotes } from "./step.ts";
+import { type RouteState, type RoutingStep, withNotes } from "./step.ts";
 
 /** The first reply, a recheck, and a recheck of the recheck's own calls. */
 const MAX_REDOS = 2;
@@ -44,7 +44,7 @@ function blocked(reply: ModelReply, flagged: Flagged[]): ModelReply {
   return { ...reply, message: { role: "assistant", text, calls }, finish: calls.length > 0 ? "tool_calls" : "stop" };
 }
 
-function nextState({ route, state, decisions }: Step, tier: Tier): RouteState {
+function nextState({ route, state, decisions }: RoutingStep, tier: Tier): RouteState {
   const hard = decisions.some(({ effect }) => effect === "hard");
   return {
     step: state.step + 1,
@@ -55,7 +55,7 @@ function nextState({ route, state, decisions }: Step, tier: Tier): RouteState {
 }
 
 /** One step: choose a model, call it, check its reply, and have the strong model redo what a check rejects. */
-export function* routeStep(step: Step): Steps<Routed> {
+export function* routeStep(step: RoutingStep): Steps<Routed> {
   const { route, request } = step;
   const unaided: StepReplies["unaided"] = {};
   function* call(tier: Tier, sent: ModelRequest, final: boolean, fallible: boolean): Steps<ModelResult> {

@@ -141,7 +141,7 @@ const routeSchema = z
 export const routesSchema = z.record(z.string().min(1).max(200), routeSchema);
 
 export type Route = z.output<typeof routeSchema>;
-export type Point = keyof Route["decisions"];
+export type DecisionPoint = keyof Route["decisions"];
 export type Tier = z.output<typeof tier>;
 export type ServiceSettings = z.output<typeof service>;
 

@@ -2,7 +2,7 @@ import type { Question, Steps } from "../effects.ts";
 import type { ModelRequest } from "../models/messages.ts";
 import { type DeciderAnswer, decide, type Routing } from "./deciders.ts";
 import { NOTE_TAG, QUESTIONS, type QuestionId } from "./questions.ts";
-import type { Point, Route, Tier } from "./settings.ts";
+import type { DecisionPoint, Route, Tier } from "./settings.ts";
 import { type Situation, situationOf, stateText } from "./situation.ts";
 
 /** What a route carries from one step to the next. */
@@ -18,7 +18,7 @@ export const stateAt = (step: number): RouteState => ({ step, fastStreak: 0, sti
 
 /** One question and what came of it, as a journal or a log holds it. It has no text from the conversation. */
 export type Decision = {
-  point: Point;
+  point: DecisionPoint;
   mode: string;
   question: string;
   n_options: number;
@@ -51,7 +51,7 @@ export function ranked(p: Record<string, number> = {}): [string, number][] {
 }
 
 /** One request on its way through a route, with the decisions made about it. */
-export class Step {
+export class RoutingStep {
   readonly routing: Routing;
   readonly route: Route;
   readonly points: Route["decisions"];
@@ -84,12 +84,12 @@ export class Step {
     return decide(this.routing, { step: this.state.step, situation: this.situation, state, questions, risk });
   }
 
-  *askOne(point: Point, id: QuestionId, proposal: string, risk?: string): Steps<Decision> {
+  *askOne(point: DecisionPoint, id: QuestionId, proposal: string, risk?: string): Steps<Decision> {
     const answers = yield* this.ask({ [id]: QUESTIONS[id] }, proposal, risk);
     return this.record(point, id, answers[id] as DeciderAnswer);
   }
 
-  record(point: Point, id: QuestionId | "next_tool", answer: DeciderAnswer, optionCount = 2): Decision {
+  record(point: DecisionPoint, id: QuestionId | "next_tool", answer: DeciderAnswer, optionCount = 2): Decision {
     const { mode, tau } = this.points[point];
     const likeliest = ranked(answer.p).slice(0, 10);
     const choice = likeliest[0]?.[0];

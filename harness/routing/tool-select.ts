@@ -4,7 +4,7 @@ import { addCosts } from "../models/prices.ts";
 import type { DeciderAnswer } from "./deciders.ts";
 import { NO_TOOL, TOOL_INSTRUCTIONS } from "./questions.ts";
 import { cutMiddle } from "./situation.ts";
-import { type Decision, ranked, type Step } from "./step.ts";
+import { type Decision, type RoutingStep, ranked } from "./step.ts";
 
 type Option = [name: string, description: string | null];
 
@@ -30,7 +30,7 @@ function optionsOf({ tools, toolChoice }: ModelRequest): Option[] {
 }
 
 /** The first round: one question, or one for each chunk of a list that is too long for the decider. */
-export function toolQuestions({ request, points }: Step): Record<string, Question> {
+export function toolQuestions({ request, points }: RoutingStep): Record<string, Question> {
   const options = optionsOf(request);
   const chunks = Math.ceil(options.length / points.tool_select.max_options);
   const edge = (index: number) => Math.ceil((index * options.length) / chunks);
@@ -42,7 +42,7 @@ export function toolQuestions({ request, points }: Step): Record<string, Questio
   );
 }
 
-function* playOff(step: Step, options: Option[], toolRound: DeciderAnswer[]): Steps<DeciderAnswer> {
+function* playOff(step: RoutingStep, options: Option[], toolRound: DeciderAnswer[]): Steps<DeciderAnswer> {
   const { k, max_options: most } = step.points.tool_select;
   const seconds = toolRound[0]?.seconds ?? 0;
   const costUsd = addCosts(...toolRound.map((answer) => answer.costUsd));
@@ -62,7 +62,7 @@ function* playOff(step: Step, options: Option[], toolRound: DeciderAnswer[]): St
 }
 
 /** The decider's choice, given its answers to `toolQuestions`. */
-export function* pickTool(step: Step, toolRound: DeciderAnswer[]): Steps<ToolPick> {
+export function* pickTool(step: RoutingStep, toolRound: DeciderAnswer[]): Steps<ToolPick> {
   const options = optionsOf(step.request);
   const answer = toolRound.length === 1 ? (toolRound[0] as DeciderAnswer) : yield* playOff(step, options, toolRound);
   const decision = step.record("tool_select", "next_tool", answer, options.length);

@@ -3,7 +3,7 @@
 // Every method may be asynchronous, except `expect` and `writableLayer`.
 import type { Readable, Writable } from "node:stream";
 import type { EnvironmentSpec, LimitName } from "./sandbox.ts";
-import type { Limits, SandboxSettings } from "./settings.ts";
+import type { ResourceLimits, SandboxSettings } from "./settings.ts";
 import type { Sidecars } from "./sidecars.ts";
 
 type Awaitable<T> = T | Promise<T>;
@@ -17,7 +17,7 @@ export type BackendFactory<Options = Record<string, unknown>> = (
 export interface BackendContext {
   settings: SandboxSettings;
   /** The limits for a task, after the grid's own. */
-  limits(spec: EnvironmentSpec): Limits;
+  limits(spec: EnvironmentSpec): ResourceLimits;
   /** The grid's folder. On a queue's worker, a folder with copies of the grid's code. */
   baseDir: string;
   /** Host folders that a sandbox must never show. */

@@ -4,7 +4,7 @@ import { apptainerBackend } from "./backends/apptainer.ts";
 import { bubblewrapBackend } from "./backends/bubblewrap.ts";
 import { containerBackend } from "./backends/container.ts";
 import { localBackend } from "./backends/local.ts";
-import { Session } from "./channel/session.ts";
+import { SandboxSession } from "./channel/session.ts";
 import type { TaskContext } from "./environment/connect.ts";
 import { environmentOf, rethrowAsSandboxError } from "./environment/environment.ts";
 import { mountPaths, mountsOf, refuseHidden } from "./mounts.ts";
@@ -47,7 +47,7 @@ const ENGINES: SandboxKind[] = ["docker", "podman", "apptainer"];
 /** Chooses a back end for each task, and sees that every sandbox is closed in the end. */
 export function openSandboxes(options: SandboxOptions): SandboxProvider {
   const { settings, runId, allowLocal, hidden, baseDir = process.cwd(), onNotice = console.error } = options;
-  const open = new Set<Session>();
+  const open = new Set<SandboxSession>();
   const backends = new Map<SandboxKind, Promise<SandboxBackend>>();
   const told = new Set<string>();
   let scratch: Promise<Scratch> | undefined;
@@ -60,7 +60,7 @@ export function openSandboxes(options: SandboxOptions): SandboxProvider {
 
   const adopt: TaskContext["adopt"] = async (connection, spec) => {
     const dispose = (ended: boolean) => connection.dispose(ended).finally(() => open.delete(session));
-    const session: Session = new Session({ ...connection, dispose }, spec);
+    const session: SandboxSession = new SandboxSession({ ...connection, dispose }, spec);
     open.add(session);
     if (!closed) return session;
     await session.close();

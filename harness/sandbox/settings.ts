@@ -58,7 +58,7 @@ export function identifyingSettings({ kind, start, image_cache_gb, allow_host_lo
 
 export const LIMIT_NAMES: LimitName[] = ["cpus", "memory_mb", "processes"];
 
-export interface Limits {
+export interface ResourceLimits {
   cpus?: number;
   memoryMb: number;
   processes: number;
@@ -66,7 +66,7 @@ export interface Limits {
 
 const DEFAULT_MEMORY_MB = 8192;
 
-export function limitsFor(settings: SandboxSettings, task: Partial<Limits>): Limits {
+export function limitsFor(settings: SandboxSettings, task: Partial<ResourceLimits>): ResourceLimits {
   return {
     cpus: settings.cpus ?? task.cpus,
     memoryMb: settings.memory_mb ?? task.memoryMb ?? DEFAULT_MEMORY_MB,

@@ -1,5 +1,5 @@
 import { inputTokens, type ToolCall, type Usage } from "../../harness/models/messages.ts";
-import { newId, openaiError, sse, unixTime, type Writer } from "./dialect.ts";
+import { newId, openaiError, type ReplyEncoder, sse, unixTime } from "./dialect.ts";
 import { customInput, type ToolTable } from "./tools.ts";
 
 const DONE = "data: [DONE]\n\n";
@@ -12,7 +12,7 @@ const usageOf = (usage: Usage) => ({
   completion_tokens_details: { reasoning_tokens: usage.reasoning ?? 0 },
 });
 
-export function chatWriter(model: string, tools: ToolTable, streamsUsage: boolean): Writer {
+export function chatWriter(model: string, tools: ToolTable, streamsUsage: boolean): ReplyEncoder {
   const head = { id: newId("chatcmpl-"), object: "chat.completion.chunk", created: unixTime(), model };
   const chunk = (delta: object, finish_reason: string | null = null) =>
     sse({ ...head, choices: [{ index: 0, delta, finish_reason }] });

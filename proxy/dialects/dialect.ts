@@ -2,7 +2,7 @@ import type { Delta, ModelReply, ModelRequest } from "../../harness/models/messa
 import type { ProxyError } from "../errors.ts";
 
 /** Writes one reply, whole or as a stream. Each streaming method gives the text of zero or more events. */
-export interface Writer {
+export interface ReplyEncoder {
   whole(reply: ModelReply): object;
   open(): string;
   delta(delta: Delta): string;
@@ -18,7 +18,7 @@ export interface ClientRequest {
   stream: boolean;
   /** What the body calls its conversation. */
   session?: string;
-  writer: Writer;
+  writer: ReplyEncoder;
 }
 
 /** A wire format that clients speak to the proxy. */

@@ -3,7 +3,7 @@ import type { KeyPath } from "../../harness/config/issues.ts";
 import type { ModelReply, Usage } from "../../harness/models/messages.ts";
 import { argumentsOf } from "../../harness/models/wire/body.ts";
 import type { ProxyError } from "../errors.ts";
-import { type Dialect, newId, sse, type Writer } from "./dialect.ts";
+import { type Dialect, newId, type ReplyEncoder, sse } from "./dialect.ts";
 import {
   ANY,
   type Content,
@@ -136,7 +136,7 @@ const usageOf = ({ fresh, cacheRead, cacheWrite, output }: Usage) => ({
   output_tokens: output,
 });
 
-function messagesWriter(model: string, tools: ToolTable): Writer {
+function messagesWriter(model: string, tools: ToolTable): ReplyEncoder {
   const head = { id: newId("msg_"), type: "message", role: "assistant", model };
   const event = (type: string, data?: object) => sse({ type, ...data }, type);
   const ending = ({ finish }: ModelReply) => ({ stop_reason: STOP_REASONS[finish], stop_sequence: null });

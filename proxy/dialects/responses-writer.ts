@@ -2,7 +2,7 @@ import { deltasOf } from "../../harness/models/deltas.ts";
 import { type Delta, inputTokens, type ModelReply, type Usage } from "../../harness/models/messages.ts";
 import { isRecord, parseJson } from "../../util/json.ts";
 import type { ProxyError } from "../errors.ts";
-import { newId, sse, unixTime, type Writer } from "./dialect.ts";
+import { newId, type ReplyEncoder, sse, unixTime } from "./dialect.ts";
 import { type ClientTool, customInput, type ToolTable } from "./tools.ts";
 
 /** An output item as it grows. `text` is a call's arguments. */
@@ -64,7 +64,7 @@ function failureCode({ code, status, worthRetrying }: ProxyError): string {
 }
 
 /** `echo` holds the fields of the request that a response repeats. */
-export function responsesWriter(echo: object, tools: ToolTable): Writer {
+export function responsesWriter(echo: object, tools: ToolTable): ReplyEncoder {
   const head = { id: newId("resp_"), object: "response", created_at: unixTime(), ...echo, store: false };
   const pending = { ...head, status: "in_progress", output: [], usage: null, error: null, incomplete_details: null };
   const items: Item[] = [];

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Session } from "../../harness/sandbox/channel/session.ts";
+import { SandboxSession } from "../../harness/sandbox/channel/session.ts";
 import { chatServer, rowsOf, study, trajectoryOf } from "../support/study.ts";
 import { bash, byTurn, playing, turnOf } from "../support/turns.ts";
 
@@ -70,8 +70,8 @@ test.each([
   ["time_limit", { time_limit: 1, clock: "tools" }],
 ])("an episode that stops on its %s is graded as it stands", async (stop, defaults) => {
   // On a busy machine the limit would cut the first command short.
-  const { run } = Session.prototype;
-  const patient = vi.spyOn(Session.prototype, "run").mockImplementation(function (command, options) {
+  const { run } = SandboxSession.prototype;
+  const patient = vi.spyOn(SandboxSession.prototype, "run").mockImplementation(function (command, options) {
     return run.call(this, command, { ...options, timeoutSeconds: 100 });
   });
   onTestFinished(() => patient.mockRestore());

@@ -153,9 +153,9 @@ describe("on a fake clock", () => {
     expect(gate.state()).toMatchObject({ paused: undefined, closed: undefined });
   });
 
-  test("an impatient caller gets three attempts", async () => {
+  test("a caller that fails fast gets three attempts", async () => {
     const { endpoint, times } = simulated(() => ["transient"]);
-    expect(await run(failureOf(endpoint.call(ask(), { impatient: true })))).toBeInstanceOf(ModelError);
+    expect(await run(failureOf(endpoint.call(ask(), { failFast: true })))).toBeInstanceOf(ModelError);
     expect(times).toHaveLength(3);
   });
 

@@ -27,16 +27,16 @@ test("the e-value is the uniform beta mixture on the discordant pairs", () => {
 
 test("a test that ran every task takes the smaller of its two p-values", () => {
   const differences = times(20, [1, -1, 1, 0, 0]).flat();
-  expect(testSequence(differences, { ...PAIR, extent: "finished" }).p).toBeCloseTo(mcnemar(40, 20) / 0.8, 10);
-  expect(testSequence(differences, { ...PAIR, extent: "partial" }).p).toBe(anytimeP(differences));
+  expect(testSequence(differences, { ...PAIR, stopping: "finished" }).p).toBeCloseTo(mcnemar(40, 20) / 0.8, 10);
+  expect(testSequence(differences, { ...PAIR, stopping: "partial" }).p).toBe(anytimeP(differences));
 });
 
 test("an interval excludes zero just when p is at most 0.05", () => {
   const differences = fc.array(fc.constantFrom(1, 1, 1, 1, 1, 0, -1), { minLength: 1, maxLength: 60, size: "max" });
-  const agrees = fc.property(differences, fc.constantFrom("partial", "finished"), (each, extent) => {
-    const { p, interval } = testSequence(each, { ...PAIR, extent });
+  const agrees = fc.property(differences, fc.constantFrom("partial", "finished"), (each, stopping) => {
+    const { p, interval } = testSequence(each, { ...PAIR, stopping });
     if (p <= 0.05) expect(interval.low >= 0 || interval.high <= 0).toBe(true);
-    else if (extent === "partial") expect(interval.low <= 0 && interval.high >= 0).toBe(true);
+    else if (stopping === "partial") expect(interval.low <= 0 && interval.high >= 0).toBe(true);
   });
   fc.assert(agrees, { seed: 1, numRuns: 200 });
 });

@@ -21,10 +21,10 @@ import {
   table,
 } from "../blocks.ts";
 import {
+  type AnalyzedConfig,
   byBenchmark,
   byKind,
   comparable,
-  type Entry,
   layout,
   ownOrComparable,
   type Study,
@@ -50,10 +50,10 @@ const STAGE_COLORS: Record<Stage, string> = {
 const MOST_PROFILES = 8;
 
 /** Of many arms, those at the largest window, where context pressure hides the least. */
-function profiled(entries: Entry[]): string[] {
-  const labels = (group: Entry[]) => [...new Set(group.map(({ config }) => config.label))];
+function profiled(entries: AnalyzedConfig[]): string[] {
+  const labels = (group: AnalyzedConfig[]) => [...new Set(group.map(({ config }) => config.label))];
   if (labels(entries).length <= MOST_PROFILES) return labels(entries);
-  const axisWindow = ({ config }: Entry) => Number(config.axes.window) || 0;
+  const axisWindow = ({ config }: AnalyzedConfig) => Number(config.axes.window) || 0;
   const largest = Math.max(...entries.map(axisWindow));
   return labels(entries.filter((entry) => axisWindow(entry) === largest)).slice(0, MOST_PROFILES);
 }
@@ -84,7 +84,7 @@ function stageBlocks<S extends Stage>(
   caption: string,
   { entries, note }: TrajectoryGroup,
   stages: [S, string][],
-  tally: (entry: Entry) => Partial<Record<S, number>>,
+  tally: (entry: AnalyzedConfig) => Partial<Record<S, number>>,
 ): Block[] {
   const place = layout(entries);
   const rows = entries.map((entry) => {
@@ -172,7 +172,7 @@ function trajectoryBlocks(group: TrajectoryGroup): Block[] {
   ];
 }
 
-function stopTable(study: Study, benchmark: string, all: Entry[]): Block[] {
+function stopTable(study: Study, benchmark: string, all: AnalyzedConfig[]): Block[] {
   const { configs: entries, note } = ownOrComparable(study, all);
   const stops = [...new Set(entries.flatMap((entry) => Object.keys(entry.stops)))];
   // Nothing will continue an import.
@@ -185,7 +185,7 @@ function stopTable(study: Study, benchmark: string, all: Entry[]): Block[] {
     [
       ...configColumns,
       ...stops.map((stop) =>
-        counts<Entry>(
+        counts<AnalyzedConfig>(
           stop === "unknown" ? "Not recorded" : capitalized(stop.replaceAll("_", " ")),
           (entry) => entry.stops[stop] ?? 0,
         ),
@@ -197,12 +197,12 @@ function stopTable(study: Study, benchmark: string, all: Entry[]): Block[] {
 }
 
 /** The columns that the user's components added with `metric()`. */
-function metricTable(study: Study, benchmark: string, entries: Entry[]): Block[] {
+function metricTable(study: Study, benchmark: string, entries: AnalyzedConfig[]): Block[] {
   const metrics = study.run.metrics ?? [];
   if (metrics.length === 0) return [];
   const { configs, note } = comparable(study, entries, { costs: false });
-  const column = (metric: string): Column<Entry> => {
-    const mean = ({ rows }: Entry) => {
+  const column = (metric: string): Column<AnalyzedConfig> => {
+    const mean = ({ rows }: AnalyzedConfig) => {
       const known = rows.filter((row) => row.status === "scored" && typeof row[metric] === "number");
       const tasks = partition(known, ({ task }) => task);
       return average(tasks.map((trials) => meanOver(trials, (row) => Number(row[metric]))));

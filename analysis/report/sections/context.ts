@@ -6,10 +6,10 @@ import { percentTick } from "../../figures/axes.ts";
 import { type Point, type Quantity, windowLines } from "../../figures/lines.ts";
 import { COLORS, type Style, seriesStyle } from "../../figures/theme.ts";
 import { figure, type Section } from "../blocks.ts";
-import { byBenchmark, comparable, type Entry, type Study } from "../study.ts";
+import { type AnalyzedConfig, byBenchmark, comparable, type Study } from "../study.ts";
 
 /** The configs that have a twin at another window. */
-function swept(entries: Entry[]): Entry[] {
+function swept(entries: AnalyzedConfig[]): AnalyzedConfig[] {
   const twins = partition(
     entries,
     ({ config }) => config.model,
@@ -19,7 +19,7 @@ function swept(entries: Entry[]): Entry[] {
   return lines.flat().filter(({ config, scored }) => typeof config.axes.window === "number" && scored > 0);
 }
 
-const knownMean = (column: AveragedColumn) => (entry: Entry) =>
+const knownMean = (column: AveragedColumn) => (entry: AnalyzedConfig) =>
   isRepresentative(entry.known[column], entry.scored) ? entry.means[column] : null;
 
 export function contextSection(study: Study): Section {
@@ -32,7 +32,10 @@ export function contextSection(study: Study): Section {
     );
     const names = [...new Set(entries.map(({ config }) => name(config)))];
     const styles = new Map(names.map((each, index) => [each, seriesStyle(each || "Every config", index)]));
-    const points = (value: (entry: Entry) => number | null, extra?: (entry: Entry) => Partial<Point> | null) =>
+    const points = (
+      value: (entry: AnalyzedConfig) => number | null,
+      extra?: (entry: AnalyzedConfig) => Partial<Point> | null,
+    ) =>
       entries.flatMap((entry): Point | [] => {
         const { config } = entry;
         const [found, style] = [value(entry), styles.get(name(config))];
@@ -60,8 +63,8 @@ export function contextSection(study: Study): Section {
       ),
       ...overflow,
     ];
-    const usable = ({ config }: Entry) => config.arm?.window ?? Number(config.axes.window);
-    const peakShare = (entry: Entry) => {
+    const usable = ({ config }: AnalyzedConfig) => config.arm?.window ?? Number(config.axes.window);
+    const peakShare = (entry: AnalyzedConfig) => {
       const peak = knownMean("peak_context")(entry);
       return peak && peak / usable(entry);
     };

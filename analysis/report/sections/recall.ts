@@ -8,7 +8,7 @@ import { COLORS } from "../../figures/theme.ts";
 import { average, countWhere } from "../../stats/sums.ts";
 import { summarizeRecall } from "../../trajectories/summaries.ts";
 import { type Block, configColumns, counts, figure, figures, type Section, shares, table, words } from "../blocks.ts";
-import { byBenchmark, comparable, type Entry, layout, type Study, sentences } from "../study.ts";
+import { type AnalyzedConfig, byBenchmark, comparable, layout, type Study, sentences } from "../study.ts";
 import { byModel, forestFigure, testTable } from "./comparisons.ts";
 
 const BAR = { name: "", color: COLORS.blue };
@@ -22,7 +22,7 @@ export function recallCounts(rows: Row[]) {
 }
 
 /** The configs that had the recall tool, and whose rows count its calls. */
-export function withRecall(entries: Entry[]): Entry[] {
+export function withRecall(entries: AnalyzedConfig[]): AnalyzedConfig[] {
   return entries.filter(({ config, analyses, means, known }) => {
     const byTier = !config.arm && ["T2", "T4"].includes(String(config.axes.tier)) && config.axes.recall !== "off";
     return known.recalls > 0 && (means.recalls || byTier || analyses.some(({ recall }) => recall.offered));
@@ -30,9 +30,10 @@ export function withRecall(entries: Entry[]): Entry[] {
 }
 
 /** T2 is T1 with recall, so their difference is recall's own effect. */
-function againstT1(study: Study, benchmark: string, entries: Entry[]): Block[] {
+function againstT1(study: Study, benchmark: string, entries: AnalyzedConfig[]): Block[] {
   const configs = entries.map(({ config }) => config);
-  const place = ({ model, axes }: Entry["config"], tier = axes.tier) => JSON.stringify([model, { ...axes, tier }]);
+  const place = ({ model, axes }: AnalyzedConfig["config"], tier = axes.tier) =>
+    JSON.stringify([model, { ...axes, tier }]);
   const ids = new Map(configs.map((config) => [place(config), config.id]));
   const pairs = configs.flatMap((config) => {
     const baseline = config.axes.tier === "T2" && ids.get(place(config, "T1"));
@@ -58,7 +59,7 @@ function againstT1(study: Study, benchmark: string, entries: Entry[]): Block[] {
 }
 
 /** `narrowed` says that the table before it counts only some of the episodes. */
-function recalled(benchmark: string, entries: Entry[], narrowed: boolean): Block[] {
+function recalled(benchmark: string, entries: AnalyzedConfig[], narrowed: boolean): Block[] {
   const analyses = entries.flatMap((entry) => entry.analyses);
   const { byTool, byLabel } = summarizeRecall(analyses);
   const ages = analyses.flatMap(({ recall }) => recall.events.flatMap(({ source }) => source?.age ?? []));

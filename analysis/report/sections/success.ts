@@ -1,4 +1,4 @@
-import type { Cell } from "../../../experiments/exchange/table.ts";
+import type { CellValue } from "../../../experiments/exchange/table.ts";
 import { partition } from "../../../util/collections.ts";
 import { plural } from "../../../util/text.ts";
 import { isRepresentative } from "../../compare/display.ts";
@@ -22,7 +22,15 @@ import {
   table,
   words,
 } from "../blocks.ts";
-import { byBenchmark, comparable, type Entry, layout, ownOrComparable, type Study, sentences } from "../study.ts";
+import {
+  type AnalyzedConfig,
+  byBenchmark,
+  comparable,
+  layout,
+  ownOrComparable,
+  type Study,
+  sentences,
+} from "../study.ts";
 import { costFigures } from "./tradeoff.ts";
 
 const MARKS = ["*", "†", "‡", "§", "¶"];
@@ -40,14 +48,14 @@ function significance({ families }: Study, benchmark: string) {
     }))
     .filter(({ configs }) => configs.length > 0);
   const key = marked.map(({ mark, name }) => `${mark} ${name}`).join(", ");
-  const of = ({ config }: Entry) => marked.filter(({ configs }) => configs.includes(config.id));
+  const of = ({ config }: AnalyzedConfig) => marked.filter(({ configs }) => configs.includes(config.id));
   return {
     key: key && ` Marks show a significant difference, after correction, in: ${key}.`,
-    marks: (entry: Entry) =>
+    marks: (entry: AnalyzedConfig) =>
       of(entry)
         .map(({ mark }) => mark)
         .join(""),
-    names: (entry: Entry) =>
+    names: (entry: AnalyzedConfig) =>
       of(entry)
         .map(({ name }) => name)
         .join("; "),
@@ -55,7 +63,11 @@ function significance({ families }: Study, benchmark: string) {
 }
 
 /** A mean, which says so where only some of the scored episodes have the figure, and is withheld where few do. */
-function meanColumn(name: string, column: AveragedColumn, write: (value: number | null) => string): Column<Entry> {
+function meanColumn(
+  name: string,
+  column: AveragedColumn,
+  write: (value: number | null) => string,
+): Column<AnalyzedConfig> {
   const field = slug(name, "_");
   return {
     name,
@@ -72,7 +84,7 @@ function meanColumn(name: string, column: AveragedColumn, write: (value: number 
   };
 }
 
-function successColumn({ marks, names }: ReturnType<typeof significance>): Column<Entry> {
+function successColumn({ marks, names }: ReturnType<typeof significance>): Column<AnalyzedConfig> {
   return {
     name: "Success",
     numeric: true,
@@ -82,17 +94,17 @@ function successColumn({ marks, names }: ReturnType<typeof significance>): Colum
 }
 
 /** The paper's main table: a row for each arm, and columns for each model. */
-function armsByModel(study: Study, benchmark: string, all: Entry[]): Block[] {
+function armsByModel(study: Study, benchmark: string, all: AnalyzedConfig[]): Block[] {
   const { configs: entries, note } = comparable(study, all, { costs: false });
   const marks = significance(study, benchmark);
   const models = [...new Set(entries.map(({ config }) => config.model))];
-  const arms: Entry[][] = partition(entries, ({ config }) => config.label);
+  const arms: AnalyzedConfig[][] = partition(entries, ({ config }) => config.label);
   const across = models.flatMap((model) =>
     [successColumn(marks), meanColumn("Cost", study.cost.column, dollars)].map(
-      ({ name, text, data }): Column<Entry[]> => {
-        const own = (arm: Entry[]) => arm.filter(({ config }) => config.model === model);
-        const fields = (entry: Entry) =>
-          Object.entries(data(entry)).map(([field, cell]): [string, Cell] => [`${model} ${field}`, cell]);
+      ({ name, text, data }): Column<AnalyzedConfig[]> => {
+        const own = (arm: AnalyzedConfig[]) => arm.filter(({ config }) => config.model === model);
+        const fields = (entry: AnalyzedConfig) =>
+          Object.entries(data(entry)).map(([field, cell]): [string, CellValue] => [`${model} ${field}`, cell]);
         return {
           name: `${model} ${name.toLowerCase()}`,
           numeric: true,
@@ -110,16 +122,16 @@ function armsByModel(study: Study, benchmark: string, all: Entry[]): Block[] {
   );
 }
 
-function eachConfig(study: Study, benchmark: string, all: Entry[]): Block[] {
+function eachConfig(study: Study, benchmark: string, all: AnalyzedConfig[]): Block[] {
   const { configs: entries, note } = ownOrComparable(study, all);
-  const own = ({ config }: Entry) => all.find((entry) => entry.config === config) as Entry;
+  const own = ({ config }: AnalyzedConfig) => all.find((entry) => entry.config === config) as AnalyzedConfig;
   const { column, phrase } = study.cost;
   const marks = significance(study, benchmark);
   const cost = meanColumn("Cost", column, dollars);
   const hasPartialCredit = entries.some(({ rows }) =>
     rows.some(({ reward, resolved }) => typeof reward === "number" && reward !== Number(resolved)),
   );
-  const isPriced = ({ known, scored }: Entry) => isRepresentative(known[column], scored);
+  const isPriced = ({ known, scored }: AnalyzedConfig) => isRepresentative(known[column], scored);
   const caption = sentences(
     note
       ? `${note} Only the counts are of all of a config's episodes.`
@@ -157,7 +169,7 @@ function eachConfig(study: Study, benchmark: string, all: Entry[]): Block[] {
   ]);
 }
 
-function repeatedTrials(study: Study, benchmark: string, all: Entry[]): Block[] {
+function repeatedTrials(study: Study, benchmark: string, all: AnalyzedConfig[]): Block[] {
   const copied = study.identicalTrials.filter((each) => each.benchmark === benchmark).map(({ model }) => model);
   const entries = all.filter(({ config }) => !copied.includes(config.model));
   const trials = usualTrials(entries.map(({ passes }) => passes.length));
@@ -182,7 +194,7 @@ function repeatedTrials(study: Study, benchmark: string, all: Entry[]): Block[] 
 
 const DOT = { name: "", color: COLORS.blue };
 
-function successForest(study: Study, benchmark: string, entries: Entry[]): Block[] {
+function successForest(study: Study, benchmark: string, entries: AnalyzedConfig[]): Block[] {
   const { configs, note } = comparable(study, entries, { costs: false });
   const place = layout(configs);
   const rates = configs.flatMap((entry) =>
@@ -204,7 +216,7 @@ export const successFigures = (study: Study): Block[] =>
   byBenchmark(study.entries).flatMap(([benchmark, entries]) => successForest(study, benchmark, entries));
 
 /** All configs share only as many tasks as the first to stop had, so those that never stopped are shown again. */
-function unstopped(study: Study, benchmark: string, all: Entry[]): Block[] {
+function unstopped(study: Study, benchmark: string, all: AnalyzedConfig[]): Block[] {
   const entries = all.filter((entry) => !stoppedEarly(entry));
   if (entries.length === all.length) return [];
   return [successForest, costFigures, eachConfig]

@@ -39,7 +39,7 @@ function glossary(configs: Config[]): string {
 const usableCost = ({ cost }: Headline) => (cost && isRepresentative(cost.known, cost.of) ? cost : undefined);
 
 /** A row's own verdict, or how many of the tests in its average had each. */
-function sureness({ tests, q, verdict }: Headline): string {
+function verdictText({ tests, q, verdict }: Headline): string {
   const doubted = tests.some(
     (test) => test.verdict !== "inconclusive" && DOUBTS.some((kind) => test[kind]?.could_reverse),
   );
@@ -87,7 +87,7 @@ function headlineColumns({ level, run }: Study, headlines: Headline[]): Column<H
       text: (row) => relative(usableCost(row) && row.list_cost?.change),
       data: (row) => ({ list_cost_change: usableCost(row) && row.list_cost?.change }),
     },
-    words("Verdict", sureness),
+    words("Verdict", verdictText),
   ];
 }
 

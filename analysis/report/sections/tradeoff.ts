@@ -6,13 +6,13 @@ import { tradeoffs } from "../../figures/scatter.ts";
 import { COLORS, seriesStyle } from "../../figures/theme.ts";
 import { ENOUGH_TASKS } from "../../stats/bootstrap.ts";
 import { type Figure, figure } from "../blocks.ts";
-import { comparable, type Entry, type Study, sentences } from "../study.ts";
+import { type AnalyzedConfig, comparable, type Study, sentences } from "../study.ts";
 
 const DOT = { name: "", color: COLORS.blue };
 
 /** Success against cost, or against input tokens where there are no prices. With several models, also for each alone. */
-export function costFigures(study: Study, benchmark: string, entries: Entry[]): Figure[] {
-  const has = (column: AveragedColumn) => (entry: Entry) =>
+export function costFigures(study: Study, benchmark: string, entries: AnalyzedConfig[]): Figure[] {
+  const has = (column: AveragedColumn) => (entry: AnalyzedConfig) =>
     Boolean(entry.means[column]) && isRepresentative(entry.known[column], entry.scored);
   const priced = entries.some(has(study.cost.column));
   const column = priced ? study.cost.column : "input_tokens";
@@ -26,7 +26,7 @@ export function costFigures(study: Study, benchmark: string, entries: Entry[]): 
   const oneArmEach = models === shown.length;
   const name = configNames(shown.map(({ config }) => config));
   const label = priced ? `Mean cost of a task (USD, ${study.cost.phrase})` : "Mean input tokens for a task";
-  const draw = (colorBy: (entry: Entry) => string, apart: boolean) => () => {
+  const draw = (colorBy: (entry: AnalyzedConfig) => string, apart: boolean) => () => {
     const names = [...new Set(shown.map(colorBy))];
     const styles = names.map((each, index) => (names.length > 1 ? seriesStyle(each, index) : DOT));
     const points = shown.map((entry) => ({
@@ -40,8 +40,8 @@ export function costFigures(study: Study, benchmark: string, entries: Entry[]): 
     }));
     return tradeoffs(points, { label, tick: priced ? (usd) => `$${numberTick(usd)}` : numberTick });
   };
-  const byTier = ({ config }: Entry) => String(config.axes.tier ?? "");
-  const byModel = ({ config }: Entry) => config.model;
+  const byTier = ({ config }: AnalyzedConfig) => String(config.axes.tier ?? "");
+  const byModel = ({ config }: AnalyzedConfig) => config.model;
   const title = `Success against ${priced ? "cost" : "tokens"} on ${benchmark}`;
   const caption = sentences(
     `Bars are ${study.level} intervals, cut where they leave the frame. No config beats one on the frontier in both respects, as estimated.`,

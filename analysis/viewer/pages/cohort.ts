@@ -2,30 +2,34 @@ import { html } from "hono/html";
 import { notesFor } from "../../../experiments/journal/records.ts";
 import { plural } from "../../../util/text.ts";
 import { modelName } from "../../compare/names.ts";
-import { cohortAt, episodeLink, pairLink, type Query } from "../address.ts";
+import { cohortAt, episodeLink, pairLink, type QueryParameters } from "../address.ts";
 import type { OpenCohort, OpenEpisode } from "../cohort-reader.ts";
 import { differingSettings, requestChanges } from "../difference.ts";
 import type { Page } from "../layout.ts";
 import { type Html, heading, idFor, outcomeOf } from "../parts/elements.ts";
 import type { Snapshot } from "../snapshot.ts";
-import { type Branch, branchesOf } from "../tree.ts";
+import { branchesOf, type TreeBranch } from "../tree.ts";
 
 function leaves(arms: OpenEpisode[]): Html {
   const leaf = ({ row, config, manifest }: OpenEpisode) => {
     const outcome = outcomeOf(row, manifest);
-    const fate = [outcome, row.stop !== "finished" && row.stop].filter(Boolean).join(", ");
-    return html`<a id="${idFor(config.id)}" class="tag ${outcome}" href="${episodeLink(row)}" data-item><b>${config.label}</b> ${fate}</a> `;
+    const result = [outcome, row.stop !== "finished" && row.stop].filter(Boolean).join(", ");
+    return html`<a id="${idFor(config.id)}" class="tag ${outcome}" href="${episodeLink(row)}" data-item><b>${config.label}</b> ${result}</a> `;
   };
   return html`<div class="leaves">${arms.map(leaf)}</div>`;
 }
 
-function turnsText({ from, to }: Branch): string {
+function turnsText({ from, to }: TreeBranch): string {
   if (to === from) return from === 0 ? "Before turn 1" : `After turn ${from}`;
   return to === from + 1 ? `Turn ${to}` : `Turns ${from + 1} to ${to}`;
 }
 
 /** Two arms that parted here and differ in one setting alone. A declared test comes first, then the largest branch. */
-function pairFor(branch: Branch, others: OpenEpisode[], { tests }: Snapshot): [OpenEpisode, OpenEpisode] | undefined {
+function pairFor(
+  branch: TreeBranch,
+  others: OpenEpisode[],
+  { tests }: Snapshot,
+): [OpenEpisode, OpenEpisode] | undefined {
   const pairs = others.flatMap((b) =>
     branch.arms.flatMap((a): [[OpenEpisode, OpenEpisode]] | [] =>
       differingSettings(a.config, b.config).length === 1 ? [[a, b]] : [],
@@ -37,7 +41,7 @@ function pairFor(branch: Branch, others: OpenEpisode[], { tests }: Snapshot): [O
 }
 
 /** What a branch did first, where that is more than sending its next request. */
-function firstAction({ first, arms }: Branch): string | undefined {
+function firstAction({ first, arms }: TreeBranch): string | undefined {
   const { effect } = first;
   if (effect.kind === "grade") return "stopped, and was graded";
   if (effect.kind === "tool") return `ran ${effect.operation}`;
@@ -51,7 +55,7 @@ function firstAction({ first, arms }: Branch): string | undefined {
 }
 
 /** The kinds of part in which two branches' first requests differ. */
-function requestDifference(own: Branch, other: Branch): string | undefined {
+function requestDifference(own: TreeBranch, other: TreeBranch): string | undefined {
   const [a, b] = [own, other].map(({ arms, first }) => arms[0].trajectory.turns.find(({ step }) => step === first.id));
   if (!a || !b) return undefined;
   const kinds = requestChanges(a, b).map((change) => {
@@ -63,16 +67,16 @@ function requestDifference(own: Branch, other: Branch): string | undefined {
 }
 
 /** Why a branch is apart from its siblings, from what the journal shows. `other` is the one that it is set against. */
-function reasonOf(branch: Branch, siblings: Branch[], other?: Branch): string | undefined {
+function reasonOf(branch: TreeBranch, siblings: TreeBranch[], other?: TreeBranch): string | undefined {
   const twin = siblings.find((each) => each !== branch && each.first.digest === branch.first.digest);
   if (twin) return `took the same step as ${twin.arms[0].config.label}, but separately`;
   return firstAction(branch) ?? (other && !firstAction(other) ? requestDifference(branch, other) : undefined);
 }
 
 /** `stopped` are the arms that ended where these branches begin. The largest branch is the one the others left. */
-function tree(snapshot: Snapshot, branches: Branch[], stopped: OpenEpisode[] = []): Html {
+function tree(snapshot: Snapshot, branches: TreeBranch[], stopped: OpenEpisode[] = []): Html {
   const bySize = branches.toSorted((a, b) => b.arms.length - a.arms.length);
-  const view = (branch: Branch) => {
+  const view = (branch: TreeBranch) => {
     const siblings = bySize.filter((each) => each !== branch);
     const others = [...siblings.flatMap(({ arms }) => arms), ...stopped];
     const isMain = branch === bySize[0] && siblings.length > 0;
@@ -96,7 +100,7 @@ function sharingText({ run: { manifest } }: Snapshot, { records }: OpenCohort): 
   return `Arms share each step until they need different ones. They take the same step separately where ${causes.filter(Boolean).join(", or ")}, or where one was added or resumed later.`;
 }
 
-export function cohortPage(snapshot: Snapshot, query: Query): Page {
+export function cohortPage(snapshot: Snapshot, query: QueryParameters): Page {
   const cohort = cohortAt(snapshot, query);
   const { task, model, benchmark, trial } = cohort.key;
   const roots = branchesOf(cohort);

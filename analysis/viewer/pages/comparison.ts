@@ -10,12 +10,12 @@ import { decimal, dollars, percent, points, probability, range, whole } from "..
 import { configNames, modelName } from "../../compare/names.ts";
 import { stoppedEarly } from "../../compare/same-tasks.ts";
 import { type AveragedColumn, type Summary, summarizeRows } from "../../compare/summary.ts";
-import { comparisonLink, configAt, link, NotFound, pairLink, type Query } from "../address.ts";
+import { comparisonLink, configAt, link, NotFound, pairLink, type QueryParameters } from "../address.ts";
 import { differingSettings } from "../difference.ts";
 import { INTERIM_NOTICE, type Page } from "../layout.ts";
 import { confoundingNotice } from "../parts/confounding.ts";
 import { facts, fold, type Html, heading, idFor, outcomeTag, table, tag } from "../parts/elements.ts";
-import { type Choice, form, select } from "../parts/filters.ts";
+import { type FilterChoice, form, select } from "../parts/filters.ts";
 import type { DeclaredTest, Snapshot } from "../snapshot.ts";
 
 type Namer = ReturnType<typeof configNames>;
@@ -38,17 +38,17 @@ function armsTable({ study, cost }: Snapshot, configs: Config[], name: Namer): H
   const scored = entries.map(
     ({ rows }) => new Set(rows.filter(({ status, needed }) => status === "scored" && needed !== false).map(slot)),
   );
-  const extent = entries.some(stoppedEarly) ? "partial" : undefined;
+  const stopping = entries.some(stoppedEarly) ? "partial" : undefined;
   const arms = entries.map((entry) => {
     const rows = entry.rows.filter((row) => scored.every((slots) => slots.has(slot(row))));
-    return { ...entry, paired: summarizeRows(rows, { costs: false, extent }) };
+    return { ...entry, paired: summarizeRows(rows, { costs: false, stopping }) };
   });
   const isPartial = arms.some((arm) => arm.paired.scored < arm.scored);
   type Arm = (typeof arms)[number];
   return html`${table<Arm>(arms, ({ config }) => idFor(config.id), {
     Arm: ({ config }) => html`<a href="${link("episodes", { config: config.id })}">${name(config)}</a>`,
     ">Scored": (arm) => `${whole(arm.scored)} of ${whole(arm.planned)}`,
-    ...(extent && { ">Skipped": ({ skipped }: Arm) => whole(skipped) }),
+    ...(stopping && { ">Skipped": ({ skipped }: Arm) => whole(skipped) }),
     ...(isPartial && { ">Paired": ({ paired }: Arm) => whole(paired.scored) }),
     ">Success": ({ paired }) => percent(paired.success),
     ">95% interval": ({ paired: { interval } }) => range(interval?.low, interval?.high, percent),
@@ -151,7 +151,7 @@ function sidesOf(snapshot: Snapshot, config: Config, tests: DeclaredTest[], agai
   return [config, peers.toSorted((a, b) => distance(a) - distance(b))[0]];
 }
 
-export function comparisonPage(snapshot: Snapshot, query: Query): Page {
+export function comparisonPage(snapshot: Snapshot, query: QueryParameters): Page {
   const config = configAt(snapshot, query.config);
   const all = snapshot.tests;
   const tests = [...all.filter((test) => test.treatment === config), ...all.filter((test) => test.baseline === config)];
@@ -171,7 +171,7 @@ ${armsTable(snapshot, [config], configNames([]))}
   const title = `${name(a)} against ${name(b)}`;
   const peers = snapshot.run.manifest.configs.filter(({ benchmark }) => benchmark === a.benchmark);
   const choiceName = configNames(peers);
-  const choices = peers.map((peer): Choice => [peer.id, choiceName(peer)]);
+  const choices = peers.map((peer): FilterChoice => [peer.id, choiceName(peer)]);
   const fields = [
     select("config", choices, a.id, { any: false, title: "Compare" }),
     select("against", choices, b.id, { any: false }),

@@ -1,6 +1,6 @@
 import { html } from "hono/html";
 import { modelName } from "../../compare/names.ts";
-import { cohortLink, episodeAt, episodeLink, type Query, turnAnchor, turnId } from "../address.ts";
+import { cohortLink, episodeAt, episodeLink, type QueryParameters, turnAnchor, turnId } from "../address.ts";
 import type { Page } from "../layout.ts";
 import { contextChart } from "../parts/context-chart.ts";
 import { heading } from "../parts/elements.ts";
@@ -9,7 +9,7 @@ import { form, plainChoices, select } from "../parts/filters.ts";
 import { turnView } from "../parts/turn.ts";
 import type { Snapshot } from "../snapshot.ts";
 
-export function episodePage(snapshot: Snapshot, query: Query): Page {
+export function episodePage(snapshot: Snapshot, query: QueryParameters): Page {
   const episode = episodeAt(snapshot, query);
   const { row, config } = episode;
   const { labels, units } = episode.analysis();

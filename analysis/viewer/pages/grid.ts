@@ -10,12 +10,12 @@ import { amount, dollars, levelName, percent, range, whole } from "../../compare
 import { configLevels } from "../../compare/levels.ts";
 import { configNames, modelName } from "../../compare/names.ts";
 import { costFigures } from "../../report/sections/tradeoff.ts";
-import { byBenchmark, type Entry, ownOrComparable, sentences } from "../../report/study.ts";
+import { type AnalyzedConfig, byBenchmark, ownOrComparable, sentences } from "../../report/study.ts";
 import { average, countWhere } from "../../stats/sums.ts";
-import { comparisonLink, link, type Query } from "../address.ts";
+import { comparisonLink, link, type QueryParameters } from "../address.ts";
 import { differingSettings } from "../difference.ts";
 import { INTERIM_NOTICE, type Page } from "../layout.ts";
-import { type Content, chart, fold, type Html, idFor, table } from "../parts/elements.ts";
+import { chart, fold, type Html, type HtmlContent, idFor, table } from "../parts/elements.ts";
 import { configFilters, form, levelsOf, plainChoices, select } from "../parts/filters.ts";
 import { folded } from "../parts/long-text.ts";
 import type { DeclaredTest, Snapshot } from "../snapshot.ts";
@@ -27,7 +27,7 @@ const CAUSES_SHOWN = 20;
 interface Measure {
   /** Completes "Each cell shows ...". */
   meaning: string;
-  of(entry: Entry): number | null;
+  of(entry: AnalyzedConfig): number | null;
   write(value: number | null): string;
 }
 
@@ -39,7 +39,7 @@ const SUCCESS: Measure = {
 
 /** The mean of any numeric column over a config's scored episodes. Each task counts once, as in the report. */
 function columnMean(column: string): Measure {
-  const of = ({ rows, scored }: Entry) => {
+  const of = ({ rows, scored }: AnalyzedConfig) => {
     const known = rows.filter((row) => row.status === "scored" && typeof row[column] === "number");
     if (!isRepresentative(known.length, scored)) return null;
     const tasks = [...groupBy(known, ({ task }) => task).values()];
@@ -87,7 +87,7 @@ function arrange(configs: Config[]) {
 }
 
 /** A significant result, which names its baseline and opens its own test. */
-function verdictLink({ verdict, treatment, baseline }: DeclaredTest): Content {
+function verdictLink({ verdict, treatment, baseline }: DeclaredTest): HtmlContent {
   if (verdict !== "better" && verdict !== "worse") return undefined;
   const levels = configLevels(baseline);
   const name = differingSettings(treatment, baseline).map((setting) =>
@@ -100,12 +100,12 @@ function verdictLink({ verdict, treatment, baseline }: DeclaredTest): Content {
 }
 
 /** `second` is the small figure in each cell. */
-function heatMaps(snapshot: Snapshot, entries: Entry[], measure: Measure, second?: Measure): Html {
+function heatMaps(snapshot: Snapshot, entries: AnalyzedConfig[], measure: Measure, second?: Measure): Html {
   const values = entries.flatMap((entry) => measure.of(entry) ?? []);
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const tests = groupBy(measure === SUCCESS ? snapshot.tests : [], ({ treatment }) => treatment.id);
   const nameOf = configNames(entries.map(({ config }) => config));
-  const cell = (entry: Entry) => {
+  const cell = (entry: AnalyzedConfig) => {
     const { config, scored, planned, interval } = entry;
     const value = measure.of(entry);
     const shade =
@@ -115,7 +115,7 @@ function heatMaps(snapshot: Snapshot, entries: Entry[], measure: Measure, second
 <b>${measure.write(value)}</b>${second && html`<small>${second.write(second.of(entry))}</small>`}
 ${scored < planned && html`<small>${scored} of ${planned}</small>`}</a>${tests.get(config.id)?.map(verdictLink)}`;
   };
-  const configsOf = (group: Entry[]) => group.map(({ config }) => config);
+  const configsOf = (group: AnalyzedConfig[]) => group.map(({ config }) => config);
   const place = arrange(configsOf(entries));
   const maps = [...groupBy(entries, ({ config }) => place.map(config))].map(([model, own]) => {
     const columns = levelsOf(configsOf(own), place.column);
@@ -132,7 +132,7 @@ ${rows}</table></div>`;
 }
 
 /** The errors of the configs that the filters leave, by cause. */
-function errors({ run }: Snapshot, configs: Config[], { show, ...filters }: Query): Content {
+function errors({ run }: Snapshot, configs: Config[], { show, ...filters }: QueryParameters): HtmlContent {
   const ids = new Set(configs.map(({ id }) => id));
   const causes = errorsByCause({ ...run, episodes: run.episodes.filter(({ row }) => ids.has(row.config)) });
   if (causes.length === 0) return undefined;
@@ -149,7 +149,7 @@ ${list(causes.slice(0, CAUSES_SHOWN))}${rest.length > 0 && fold(plural(rest.leng
 }
 
 /** What the cells mean, leaving out whatever none of them has. */
-function legend({ tests }: Snapshot, entries: Entry[], measure: Measure, second?: Measure): Html {
+function legend({ tests }: Snapshot, entries: AnalyzedConfig[], measure: Measure, second?: Measure): Html {
   const marked = tests.some(
     ({ verdict, treatment }) => /better|worse/.test(verdict) && entries.some(({ config }) => config === treatment),
   );
@@ -160,7 +160,7 @@ ${measure === SUCCESS && marked && "▲ and ▼ mark an arm that is significantl
 Open a cell for its paired test.</p>`;
 }
 
-export function gridPage(snapshot: Snapshot, query: Query): Page {
+export function gridPage(snapshot: Snapshot, query: QueryParameters): Page {
   const { study } = snapshot;
   const { configs, fields } = configFilters(snapshot, query);
   const measures = measuresOf(snapshot);

@@ -6,7 +6,7 @@ import { plural } from "../../../util/text.ts";
 import { amount, dollars, whole } from "../../compare/format.ts";
 import { modelName } from "../../compare/names.ts";
 import { countWhere } from "../../stats/sums.ts";
-import { cohortLink, episodeLink, type Query } from "../address.ts";
+import { cohortLink, episodeLink, type QueryParameters } from "../address.ts";
 import type { Page } from "../layout.ts";
 import { couldHave } from "../outline.ts";
 import { type Columns, idFor, outcomeOf, outcomeTag, stopOf } from "../parts/elements.ts";
@@ -42,7 +42,7 @@ function figureColumns({ run, numericColumns, cost }: Snapshot, chosen = ""): Co
   return Object.fromEntries(shown.map((column) => [`>${names.get(column) ?? column}`, cell(column)]));
 }
 
-export function episodesPage(snapshot: Snapshot, query: Query): Page {
+export function episodesPage(snapshot: Snapshot, query: QueryParameters): Page {
   const { rows, fields } = rowFilters(snapshot, query);
   const { label } = query;
   const { cohorts, numericColumns, cost, run } = snapshot;
@@ -65,7 +65,7 @@ ${numericColumns.includes(cost.column) && `Costs are ${cost.phrase}.`}</p>${list
 }
 
 /** The filters choose cohorts. Each one's counts are of all its arms. */
-export function cohortsPage(snapshot: Snapshot, query: Query): Page {
+export function cohortsPage(snapshot: Snapshot, query: QueryParameters): Page {
   const { rows, fields } = rowFilters(snapshot, query);
   const matching = new Set(rows);
   const isFiltered = rows.length < snapshot.rows.length;

@@ -3,20 +3,28 @@ import { html } from "hono/html";
 import type { Turn } from "../../../experiments/journal/run.ts";
 import { plural } from "../../../util/text.ts";
 import { configNames, modelName } from "../../compare/names.ts";
-import { cohortLink, comparisonLink, episodeAt, episodeLink, type Query, turnAnchor, turnId } from "../address.ts";
+import {
+  cohortLink,
+  comparisonLink,
+  episodeAt,
+  episodeLink,
+  type QueryParameters,
+  turnAnchor,
+  turnId,
+} from "../address.ts";
 import type { OpenEpisode } from "../cohort-reader.ts";
 import {
   type FirstDifferences,
   firstDifferences,
   isWhole,
-  type Part,
   type PartChange,
+  type RequestPart,
   requestChanges,
 } from "../difference.ts";
 import type { Page } from "../layout.ts";
 import { confoundingNotice } from "../parts/confounding.ts";
 import { contextChart } from "../parts/context-chart.ts";
-import { type Content, fold, type Html, heading, outcomeTag, tag } from "../parts/elements.ts";
+import { fold, type Html, type HtmlContent, heading, outcomeTag, tag } from "../parts/elements.ts";
 import { endView, episodeFacts, labelStrip, taskView } from "../parts/episode.ts";
 import { folded } from "../parts/long-text.ts";
 import { turnView } from "../parts/turn.ts";
@@ -32,15 +40,15 @@ interface Pair extends FirstDifferences {
 }
 
 /** On a narrow screen the sides are stacked under their names, and only the first is shown if they are the `same`. */
-function columns({ a, b, name }: Pair, left: Content, right: Content, same = false): Html {
-  const side = (episode: OpenEpisode, content: Content) =>
+function columns({ a, b, name }: Pair, left: HtmlContent, right: HtmlContent, same = false): Html {
+  const side = (episode: OpenEpisode, content: HtmlContent) =>
     html`<div>${content && html`<small class="side">${same ? "Both" : name(episode)}</small>${content}`}</div>`;
   return html`<div class="columns ${same && "same"}">${side(a, left)}${side(b, right)}</div>`;
 }
 
-function requestDifference(pair: Pair, first: Turn, second: Turn): Content {
+function requestDifference(pair: Pair, first: Turn, second: Turn): HtmlContent {
   const [markA, markB] = sideMarkers(true);
-  const side = (mark: Marker, part?: Part, other?: Part) =>
+  const side = (mark: Marker, part?: RequestPart, other?: RequestPart) =>
     part
       ? html`<small>${part.title}</small>${folded(part.text, "code", other && mark(part.text, other.text))}`
       : html`<small>Not in this request: ${other?.title}</small>`;
@@ -108,13 +116,13 @@ function turnRow(pair: Pair, index: number): Html {
 }
 
 /** Two episodes of one task, turn beside turn. The browser scrolls to `#difference`. */
-export function pairPage(snapshot: Snapshot, query: Query): Page {
+export function pairPage(snapshot: Snapshot, query: QueryParameters): Page {
   const [a, b] = [episodeAt(snapshot, query), episodeAt(snapshot, { ...query, config: query.against })];
   const configName = configNames([a.config, b.config]);
   const pair: Pair = { a, b, name: ({ config }) => configName(config), ...firstDifferences(a, b) };
   const { name, request = Infinity, reply = Infinity } = pair;
   const difference = Number.isFinite(Math.min(request, reply)) ? Math.min(request, reply) : undefined;
-  const both = (view: (episode: OpenEpisode, other: OpenEpisode) => Content, same = false) =>
+  const both = (view: (episode: OpenEpisode, other: OpenEpisode) => HtmlContent, same = false) =>
     columns(pair, view(a, b), view(b, a), same);
   const longest = Math.max(a.trajectory.turns.length, b.trajectory.turns.length);
   const rows = Array.from({ length: longest + 1 }, (_, index) => [

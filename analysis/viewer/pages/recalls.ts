@@ -7,10 +7,10 @@ import { plural } from "../../../util/text.ts";
 import { decimal, whole } from "../../compare/format.ts";
 import { configNames } from "../../compare/names.ts";
 import { countWhere } from "../../stats/sums.ts";
-import { episodeLink, link, type Query } from "../address.ts";
+import { episodeLink, link, type QueryParameters } from "../address.ts";
 import type { Page } from "../layout.ts";
 import type { RecallCall } from "../outline.ts";
-import { type Content, fold, type Html, idFor, outcomeTag, table, tag, verbatim } from "../parts/elements.ts";
+import { fold, type Html, type HtmlContent, idFor, outcomeTag, table, tag, verbatim } from "../parts/elements.ts";
 import { form, rowFilters, select, TURN_LABELS } from "../parts/filters.ts";
 import { paged, pagedTable } from "../parts/paging.ts";
 import type { Snapshot } from "../snapshot.ts";
@@ -24,7 +24,11 @@ type Found = RecallCall & { row: Row; position: number };
 const callsIn = (rows: Row[]) => sum(rows.map(({ recalls }) => recalls ?? 0));
 
 /** Each arm that recalled, or that could have. `rows` all have a count of recalls, and have ended. */
-function countsByArm({ run: { manifest } }: Snapshot, rows: Row[], { from, before, ...filters }: Query): Content {
+function countsByArm(
+  { run: { manifest } }: Snapshot,
+  rows: Row[],
+  { from, before, ...filters }: QueryParameters,
+): HtmlContent {
   const byConfig = groupBy(rows, ({ config }) => config);
   const arms = manifest.configs.flatMap((config) => {
     const own: Row[] = byConfig.get(config.id) ?? [];
@@ -53,7 +57,7 @@ ${tag(source.label, source.label)} ${tag(source.elided ? "was out of sight" : "w
 <span class="muted">event ${event}, ${plural(source.characters, "character")}</span>`;
 }
 
-export function recallsPage(snapshot: Snapshot, query: Query): Page {
+export function recallsPage(snapshot: Snapshot, query: QueryParameters): Page {
   const { cohorts, run } = snapshot;
   const { rows, fields } = rowFilters(snapshot, query);
   const counted = rows.filter(({ recalls }) => recalls !== null);

@@ -4,15 +4,15 @@ import { type Image, inputTokens, type ModelRequest } from "../../../harness/mod
 import { plural } from "../../../util/text.ts";
 import { whole } from "../../compare/format.ts";
 import { modelName } from "../../compare/names.ts";
-import { episodeAt, episodeLink, NotFound, type Query, requestLink, turnAt } from "../address.ts";
-import { changesBetween, type Part, type PartChange, partsOf } from "../difference.ts";
+import { episodeAt, episodeLink, NotFound, type QueryParameters, requestLink, turnAt } from "../address.ts";
+import { changesBetween, type PartChange, partsOf, type RequestPart } from "../difference.ts";
 import type { Page } from "../layout.ts";
-import { type Content, facts, fold, type Html, heading, tag, verbatim } from "../parts/elements.ts";
+import { facts, fold, type Html, type HtmlContent, heading, tag, verbatim } from "../parts/elements.ts";
 import { folded } from "../parts/long-text.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { differingWords } from "../word-diff.ts";
 
-export function requestAt(snapshot: Snapshot, query: Query) {
+export function requestAt(snapshot: Snapshot, query: QueryParameters) {
   const episode = episodeAt(snapshot, query);
   const found = turnAt(episode, query.turn);
   const request = found.turn.request?.();
@@ -21,7 +21,7 @@ export function requestAt(snapshot: Snapshot, query: Query) {
 }
 
 /** How a request's messages follow from the previous request's. It needs no notes, so it holds for any context policy. */
-function historyChanges(previous: ModelRequest | undefined, messages: Part[]) {
+function historyChanges(previous: ModelRequest | undefined, messages: RequestPart[]) {
   const before = previous ? partsOf(previous).messages : messages;
   // The plan moves to the end of each request, as a message or as the end of one. That is no compaction.
   const lostItsEnd = ({ a, b }: PartChange) => a === before.at(-1) && b && a?.text.startsWith(b.text);
@@ -44,7 +44,7 @@ function historyChanges(previous: ModelRequest | undefined, messages: Part[]) {
 
 const picture = ({ mime, data }: Image) => html`<img alt="An image in the message" src="data:${mime};base64,${data}">`;
 
-const partList = (parts: Part[]) =>
+const partList = (parts: RequestPart[]) =>
   parts.map(({ title, text }) => html`<small>${title}</small>${verbatim(text, "code")}`);
 
 function compactionView({ originals, removed }: ReturnType<typeof historyChanges>): Html {
@@ -57,14 +57,14 @@ function compactionView({ originals, removed }: ReturnType<typeof historyChanges
 }
 
 /** Exactly what the model saw at one turn. The browser scrolls to `#difference`. */
-export function requestPage(snapshot: Snapshot, query: Query): Page {
+export function requestPage(snapshot: Snapshot, query: QueryParameters): Page {
   const { episode, path, scope, turns, index, turn, request } = requestAt(snapshot, query);
   const { row, config } = episode;
   const [outer = 0] = path;
   const linkTo = (other: number, page?: string) => requestLink(row, path.with(-1, other), page);
   const { settings, tools, messages } = partsOf(request, turn.model);
   const changes = historyChanges(turns[index - 1]?.request?.(), messages);
-  const message = (part: Part, at: number): Content => {
+  const message = (part: RequestPart, at: number): HtmlContent => {
     const { title, text, images } = part;
     const original = changes.originals.get(part);
     const [was, is] = original ? differingWords(original.text, text) : [];

@@ -3,10 +3,10 @@ import type { Config } from "../../../experiments/journal/manifest.ts";
 import { axisText } from "../../../util/text.ts";
 import { configLevels } from "../../compare/levels.ts";
 import { differingSettings } from "../difference.ts";
-import type { Content } from "./elements.ts";
+import type { HtmlContent } from "./elements.ts";
 
 /** Warns that no one setting explains a difference between two configs. */
-export function confoundingNotice(a: Config, b: Config): Content {
+export function confoundingNotice(a: Config, b: Config): HtmlContent {
   const settings = differingSettings(a, b).map((name) => {
     const [first, second] = [a, b].map((config) => axisText(name, configLevels(config)[name] ?? "") || "not set");
     return `${name} (${first} against ${second})`;

@@ -11,7 +11,7 @@ import type { Panel } from "../../figures/panel.ts";
 import { COLORS, MUTED, type Style } from "../../figures/theme.ts";
 import { type TurnLinker, turnAnchor } from "../address.ts";
 import type { OpenEpisode } from "../cohort-reader.ts";
-import { type Content, chart } from "./elements.ts";
+import { chart, type HtmlContent } from "./elements.ts";
 
 const MARKS: Partial<Record<Turn["notes"][number]["kind"], Style>> = {
   elision: { name: "Elision", color: COLORS.orange, shape: "down" },
@@ -59,7 +59,7 @@ interface ChartOptions {
 }
 
 /** Context size by turn. */
-export function contextChart(episode: OpenEpisode, options: ChartOptions = {}): Content {
+export function contextChart(episode: OpenEpisode, options: ChartOptions = {}): HtmlContent {
   const { beside = [], difference, linkTo = turnAnchor } = options;
   const { line, marks } = contextSizes(episode);
   if (line.length === 0) return undefined;

@@ -9,7 +9,7 @@ import { type Drawing, toSvg } from "../../figures/sheet.ts";
 
 /** Markup. Any plain string put into it is escaped. */
 export type Html = ReturnType<typeof html>;
-export type Content = Html | string | false | undefined | Content[];
+export type HtmlContent = Html | string | false | undefined | HtmlContent[];
 
 /** An id made from what an element stands for. A live update matches by id, so focus stays on the same thing. */
 export const idFor = (...key: (string | number)[]) => `id-${digest(key)}`;
@@ -24,7 +24,7 @@ export function visible(text: string): string {
 
 export const verbatim = (text: string, style = "") => html`<div class="text ${style}">${visible(text)}</div>`;
 
-export function fold(title: Content, content: Content, { open = false, id = "" } = {}): Html {
+export function fold(title: HtmlContent, content: HtmlContent, { open = false, id = "" } = {}): Html {
   return html`<details ${id && html`id="${id}"`} ${open && "open"}><summary>${title}</summary>${content}</details>`;
 }
 
@@ -47,13 +47,13 @@ export const outcomeTag = (row: Row, manifest: Manifest) => tag(outcomeOf(row, m
 export const stopOf = ({ stop, status }: Row) => stop ?? (status === "scored" ? "unknown" : "");
 
 /** Figures side by side, each under its name. */
-export function facts(figures: Record<string, Content>): Html {
+export function facts(figures: Record<string, HtmlContent>): Html {
   const known = Object.entries(figures).filter(([, value]) => value && value !== UNKNOWN);
   return html`<dl class="facts">${known.map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>`;
 }
 
 /** A column whose name starts with `>` holds numbers. */
-export type Columns<T> = Record<string, (item: T) => Content>;
+export type Columns<T> = Record<string, (item: T) => HtmlContent>;
 
 /** `idOf` gives each row an id from `idFor`. */
 export function table<T>(items: T[], idOf: (item: T) => string, columns: Columns<T>): Html {

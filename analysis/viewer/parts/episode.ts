@@ -7,7 +7,7 @@ import { FAILURES } from "../../trajectories/stages.ts";
 import { type TurnLinker, turnAnchor } from "../address.ts";
 import type { OpenEpisode } from "../cohort-reader.ts";
 import type { Snapshot } from "../snapshot.ts";
-import { type Content, facts, fold, type Html, outcomeTag, stopOf, tag, verbatim } from "./elements.ts";
+import { facts, fold, type Html, type HtmlContent, outcomeTag, stopOf, tag, verbatim } from "./elements.ts";
 import { graderLog } from "./grader-log.ts";
 import { folded } from "./long-text.ts";
 import { patchView } from "./patch.ts";
@@ -23,7 +23,7 @@ const RECOVERIES: Record<Exclude<Recovery, "none">, string> = {
   drifted: "It was interrupted, and a command that was run again gave another exit code.",
 };
 
-function costFacts({ row, manifest }: OpenEpisode): Record<string, Content> {
+function costFacts({ row, manifest }: OpenEpisode): Record<string, HtmlContent> {
   const { cost_usd: listed, cache_aware_cost_usd: aware } = row;
   if (manifest.imported) return { "Recorded cost": listed === null ? "unknown" : dollars(listed) };
   if (aware === listed) return { Cost: dollars(listed) };
@@ -72,7 +72,7 @@ function planChange(before: PlanItem[], after: PlanItem[]): string {
   return [...counts, ...(current ? [`now: ${current.content}`] : [])].join(", ") || "no step added or completed";
 }
 
-export function planHistory({ trajectory }: OpenEpisode, linkTo: TurnLinker): Content {
+export function planHistory({ trajectory }: OpenEpisode, linkTo: TurnLinker): HtmlContent {
   const versions = trajectory.turns.flatMap(({ notes }, turn) =>
     notes.flatMap((note) => (note.kind === "plan" ? { turn, items: note.items } : [])),
   );
@@ -82,13 +82,13 @@ export function planHistory({ trajectory }: OpenEpisode, linkTo: TurnLinker): Co
   return latest && html`<h3>Plan</h3>${planList(latest.items)}<ul class="changes">${versions.map(change)}</ul>`;
 }
 
-export function taskView({ trajectory: { system, instruction } }: OpenEpisode): Content {
+export function taskView({ trajectory: { system, instruction } }: OpenEpisode): HtmlContent {
   if (!system && !instruction) return undefined;
   return html`<article class="turn"><div class="head"><b>Task</b></div>${folded(instruction, "said")}
 ${system && fold("System prompt", verbatim(system))}</article>`;
 }
 
-function diffView({ diff, grade }: Trajectory): Content {
+function diffView({ diff, grade }: Trajectory): HtmlContent {
   const patch = grade?.patch ?? diff;
   if (patch === undefined) return undefined;
   const title = grade?.patch === undefined ? "The episode's diff" : "The graded patch";

@@ -5,29 +5,29 @@ import { axisText } from "../../../util/text.ts";
 import { byLevel, levelKey } from "../../compare/levels.ts";
 import { LABELS } from "../../labels/labeller.ts";
 import { FAILURES, TERMINATIONS } from "../../trajectories/stages.ts";
-import type { Query } from "../address.ts";
+import type { QueryParameters } from "../address.ts";
 import type { Snapshot } from "../snapshot.ts";
-import { type Content, type Html, idFor, outcomeOf, stopOf } from "./elements.ts";
+import { type Html, type HtmlContent, idFor, outcomeOf, stopOf } from "./elements.ts";
 
 /** A value in the address, and its name on the page. */
-export type Choice = [string, string];
+export type FilterChoice = [string, string];
 
 /** An axis with one of these names is filtered as `axis_NAME`. */
 const OWN_PARAMETERS = "config task outcome stop flag recovery column min max label show from before".split(" ");
 
-export const plainChoices = (values: Iterable<string>) => [...values].map((value): Choice => [value, value]);
+export const plainChoices = (values: Iterable<string>) => [...values].map((value): FilterChoice => [value, value]);
 
 export const TURN_LABELS = plainChoices(new Set(Object.values(LABELS).flat()));
 
-export const EPISODE_LABELS: Choice[] = [
-  ...TURN_LABELS.map(([label]): Choice => [label, `Has a turn: ${label}`]),
-  ...Object.entries(TERMINATIONS).map(([stage, { repair }]): Choice => [stage, `Ended: ${repair}`]),
-  ...Object.entries(FAILURES).map(([stage, name]): Choice => [stage, `Failed at: ${name}`]),
+export const EPISODE_LABELS: FilterChoice[] = [
+  ...TURN_LABELS.map(([label]): FilterChoice => [label, `Has a turn: ${label}`]),
+  ...Object.entries(TERMINATIONS).map(([stage, { repair }]): FilterChoice => [stage, `Ended: ${repair}`]),
+  ...Object.entries(FAILURES).map(([stage, name]): FilterChoice => [stage, `Failed at: ${name}`]),
 ];
 
-export function select(name: string, choices: Choice[], chosen = "", { any = true, title = name } = {}): Html {
+export function select(name: string, choices: FilterChoice[], chosen = "", { any = true, title = name } = {}): Html {
   const known = chosen === "" || choices.some(([value]) => value === chosen);
-  const listed: Choice[] = [...choices];
+  const listed: FilterChoice[] = [...choices];
   if (any) listed.unshift(["", "any"]);
   if (!known) listed.push([chosen, chosen]);
   const options = listed.map(
@@ -45,7 +45,7 @@ function input(name: string, value: string | undefined, attributes: Html): Html 
  * `kept` are parameters that the form has no field for. Without `autocomplete="off"`, going Back would fill it with
  * the choices that led away from the page.
  */
-export function form(fields: Content[], kept: Query = {}): Html {
+export function form(fields: HtmlContent[], kept: QueryParameters = {}): Html {
   const hidden = Object.entries(kept).map(
     ([name, value]) => html`<input type="hidden" name="${name}" value="${value}">`,
   );
@@ -56,7 +56,7 @@ export const levelsOf = (configs: Config[], levelOf: (config: Config) => AxisVal
   [...new Set(configs.map(levelOf))].sort(byLevel);
 
 /** The benchmark, the model and each axis, as filters on configs. */
-export function configFilters({ run: { manifest } }: Snapshot, query: Query) {
+export function configFilters({ run: { manifest } }: Snapshot, query: QueryParameters) {
   const axes = manifest.axes.map((axis) => ({
     name: OWN_PARAMETERS.includes(axis) ? `axis_${axis}` : axis,
     levelOf: (config: Config) => config.axes[axis] ?? "",
@@ -77,7 +77,7 @@ export function configFilters({ run: { manifest } }: Snapshot, query: Query) {
 }
 
 /** Keeps the rows whose `column` is known and lies between `min` and `max`. */
-function rangeFilter({ numericColumns }: Snapshot, { column, min, max }: Query) {
+function rangeFilter({ numericColumns }: Snapshot, { column, min, max }: QueryParameters) {
   const [low, high] = [min ? Number(min) : -Infinity, max ? Number(max) : Infinity];
   const number = html`type="number" step="any"`;
   return {
@@ -90,7 +90,7 @@ function rangeFilter({ numericColumns }: Snapshot, { column, min, max }: Query) 
 }
 
 /** The filters on configs, and those on an episode's row. */
-export function rowFilters(snapshot: Snapshot, query: Query): { rows: Row[]; fields: Content[] } {
+export function rowFilters(snapshot: Snapshot, query: QueryParameters): { rows: Row[]; fields: HtmlContent[] } {
   const { manifest } = snapshot.run;
   const { configs, fields } = configFilters(snapshot, query);
   const ids = new Set(configs.map(({ id }) => id));

@@ -1,7 +1,7 @@
 import { html } from "hono/html";
 import { plural } from "../../../util/text.ts";
 import type { Range } from "../word-diff.ts";
-import { type Content, type Html, visible } from "./elements.ts";
+import { type Html, type HtmlContent, visible } from "./elements.ts";
 
 // Long texts show only the parts that matter, and fold the rest. A browser lays out only what is unfolded.
 
@@ -49,8 +49,8 @@ function foldsBetween(text: string, shown: Range[]): Range[] {
   return folds;
 }
 
-function highlighted(text: string, [from, to]: Range, marks: Range[]): Content[] {
-  const pieces: Content[] = [];
+function highlighted(text: string, [from, to]: Range, marks: Range[]): HtmlContent[] {
+  const pieces: HtmlContent[] = [];
   let at = from;
   for (const [start, end] of marks) {
     const inside = start === end ? from <= start && (start < to || to === text.length) : start < to && end > from;
@@ -64,7 +64,7 @@ function highlighted(text: string, [from, to]: Range, marks: Range[]): Content[]
 
 /** The whole text, with `marks` highlighted and all but `shown` folded. */
 export function excerpt(text: string, { marks, shown }: { marks: Range[]; shown: Range[] }, style = ""): Html {
-  const pieces: Content[] = [];
+  const pieces: HtmlContent[] = [];
   let at = 0;
   for (const [start, end] of foldsBetween(text, shown)) {
     const size = plural(end - start, start === 0 ? "earlier character" : "more character");

@@ -1,6 +1,6 @@
 import { html } from "hono/html";
 import { whole } from "../../compare/format.ts";
-import { link, type Query } from "../address.ts";
+import { link, type QueryParameters } from "../address.ts";
 import { type Columns, type Html, table } from "./elements.ts";
 
 const PAGE_SIZE = 100;
@@ -24,7 +24,7 @@ export interface ListPage<T> {
  */
 export function paged<C, T>(
   path: string,
-  { from, before, ...filters }: Query,
+  { from, before, ...filters }: QueryParameters,
   candidates: C[],
   pick: (candidate: C) => T[],
   limit = (rest: C[]) => rest.length,

@@ -9,7 +9,7 @@ import { decimal, dollars, signedAmount, whole } from "../../compare/format.ts";
 import { episodeLink, requestLink, scopesOf, type TurnPath } from "../address.ts";
 import type { OpenEpisode } from "../cohort-reader.ts";
 import type { Marker } from "../word-diff.ts";
-import { type Content, fold, type Html, tag } from "./elements.ts";
+import { fold, type Html, type HtmlContent, tag } from "./elements.ts";
 import { folded, marked } from "./long-text.ts";
 import { patchView } from "./patch.ts";
 
@@ -26,7 +26,7 @@ export function planList(items: PlanItem[]): Html {
   return html`<ul class="plan">${items.map(line)}</ul>`;
 }
 
-function noteText(note: Note, { row }: OpenEpisode): Content {
+function noteText(note: Note, { row }: OpenEpisode): HtmlContent {
   const shrank = "before" in note && `${whole(note.before)} → ${whole(note.after)} tokens`;
   switch (note.kind) {
     case "elision":
@@ -66,11 +66,11 @@ function argumentsOf(call?: Call): Map<string, string> {
 }
 
 interface CallOptions {
-  label?: Content;
+  label?: HtmlContent;
   /** The call updated the plan, which is drawn below it. */
   planned?: boolean;
   /** The model calls that the tool made. */
-  nested?: Content;
+  nested?: HtmlContent;
   other?: Call;
   mark?: Marker;
 }
@@ -112,7 +112,7 @@ ${turn.request && html`<a class="end" href="${requestLink(row, path)}" data-ente
 
 interface TurnOptions {
   /** Goes in the turn's heading. */
-  badge?: Content;
+  badge?: HtmlContent;
   /** The turn beside it, against which `mark` highlights words. */
   other?: Turn;
   mark?: Marker;
@@ -130,7 +130,7 @@ ${turnBody(episode, turn, [...path, index], {})}</article>`;
 ${instruction && folded(instruction, "said")}${turns.map(view)}</details>`;
 }
 
-function diffView({ trajectory }: OpenEpisode, turn: Turn): Content {
+function diffView({ trajectory }: OpenEpisode, turn: Turn): HtmlContent {
   const diff = turn.diff?.();
   if (diff !== undefined) return diff && patchView("Changed", diff, OPEN_DIFF_LINES);
   // Where the episode has a diff, silence would say that the turn changed nothing.
@@ -160,7 +160,7 @@ ${turn.feedback && html`<div class="note"><b>Feedback</b>${folded(turn.feedback,
 ${notesView(after, episode)}`;
 }
 
-export function turnView(episode: OpenEpisode, index: number, options: TurnOptions = {}): Content {
+export function turnView(episode: OpenEpisode, index: number, options: TurnOptions = {}): HtmlContent {
   const turn = episode.trajectory.turns[index];
   if (!turn) return undefined;
   const { labels, units } = episode.analysis();

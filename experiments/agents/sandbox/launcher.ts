@@ -3,7 +3,7 @@ export const START_PATH = "/launcher/start";
 export const EXIT_PATH = "/launcher/exit";
 
 /** What the host answers on `START_PATH`. */
-export interface Launch {
+export interface AgentCommand {
   command: string;
   args: string[];
   env: Record<string, string>;

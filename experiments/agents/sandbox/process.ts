@@ -6,7 +6,7 @@ import { AGENT_HOME } from "../../../harness/sandbox/mounts.ts";
 import { type MountPaths, type Sandbox, SandboxError } from "../../../harness/sandbox/sandbox.ts";
 import type { Service } from "../../../proxy/api.ts";
 import { ProxyError } from "../../../proxy/errors.ts";
-import { EXIT_PATH, type Launch, START_PATH } from "./launcher.ts";
+import { type AgentCommand, EXIT_PATH, START_PATH } from "./launcher.ts";
 
 const SCRIPT_SECONDS = 600;
 const OUTPUT_BYTES = 8000;
@@ -95,7 +95,7 @@ export class AgentProcess {
     return output.toString();
   }
 
-  #launch(): Launch {
+  #launch(): AgentCommand {
     const { paths, command, arm, model } = this.#setup;
     const { agent = "", js, python } = paths.mounts;
     // Only this shell finds the runtimes under their usual names. The agent's commands see the task's own programs.

@@ -8,7 +8,7 @@ import { MAIN, type TaskConfig } from "./config.ts";
 const MAX_MEGABYTES = 1024;
 
 /** A tar archive, and where it is unpacked. */
-export interface Archive {
+export interface ArtifactArchive {
   bytes: Buffer;
   folder: string;
   exclude: string[];
@@ -31,7 +31,7 @@ export async function packArtifacts(
   sandbox: Sandbox,
   artifacts: TaskConfig["artifacts"],
   signal?: AbortSignal,
-): Promise<Archive> {
+): Promise<ArtifactArchive> {
   const archive = archivePath(sandbox);
   const sources = [
     { source: `${sandbox.root}/logs/artifacts`, exclude: [] },
@@ -52,8 +52,8 @@ export async function packSidecarArtifacts(
   { sidecars }: Sandbox,
   artifacts: TaskConfig["artifacts"],
   signal?: AbortSignal,
-): Promise<Archive[]> {
-  const archives: Archive[] = [];
+): Promise<ArtifactArchive[]> {
+  const archives: ArtifactArchive[] = [];
   for (const { service, source, exclude } of artifacts.filter((each) => each.service !== MAIN)) {
     const path = posix.resolve("/", source);
     const bytes = await sidecars?.archive(service, path, MAX_MEGABYTES << 20, signal).catch(asGraderError);
@@ -63,7 +63,7 @@ export async function packSidecarArtifacts(
   return archives;
 }
 
-export async function unpackArtifacts(sandbox: Sandbox, packed: Archive, signal?: AbortSignal): Promise<void> {
+export async function unpackArtifacts(sandbox: Sandbox, packed: ArtifactArchive, signal?: AbortSignal): Promise<void> {
   const { bytes, folder, exclude, replaces } = packed;
   const archive = archivePath(sandbox);
   const steps = replaces ? [`[ -d ${quote(replaces)} ] || rm -f ${quote(replaces)}`] : [];

@@ -147,7 +147,7 @@ const fileSchema = z.object({
   version: z.unknown().optional(),
 });
 
-export type Service = z.output<typeof serviceSchema>;
+export type ComposeService = z.output<typeof serviceSchema>;
 
 /** Fills `$NAME`, `${NAME}`, `${NAME:-default}` and their like from `variables`, and never from the host. */
 function interpolate(value: unknown, variables: Record<string, string>): unknown {
@@ -187,7 +187,7 @@ function unsupportedKeys(data: unknown): string[] {
   ];
 }
 
-export function readComposeFile(file: string, variables: Record<string, string>): Record<string, Service> {
+export function readComposeFile(file: string, variables: Record<string, string>): Record<string, ComposeService> {
   let data: unknown;
   try {
     const text = readText(file, MAX_MEGABYTES).replace(/\r\n?/g, "\n");

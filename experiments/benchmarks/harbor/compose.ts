@@ -11,7 +11,7 @@ import {
   type VolumeSpec,
 } from "../../../harness/sandbox/sidecars.ts";
 import { mapValues } from "../../../util/collections.ts";
-import { readComposeFile, type Service } from "./compose-file.ts";
+import { type ComposeService, readComposeFile } from "./compose-file.ts";
 import { MAIN } from "./config.ts";
 import { UnusableTask } from "./unusable.ts";
 import { requestsIn, restrictRequests } from "./variables.ts";
@@ -37,7 +37,7 @@ const ONLY_WAITS = /^((ba)?sh -c )?(exec )?(sleep infinity|tail -f \/dev\/null)$
 class Compose {
   readonly #context: string;
   readonly #variables: Record<string, string>;
-  readonly services: Record<string, Service>;
+  readonly services: Record<string, ComposeService>;
 
   constructor(context: string, env: Record<string, string>) {
     this.#context = context;
@@ -59,12 +59,12 @@ class Compose {
   }
 
   /** A name with no value takes the task's own variable, where Compose would take the host's. */
-  variables(given: Service["environment"]): Record<string, string> {
+  variables(given: ComposeService["environment"]): Record<string, string> {
     const filled = Object.entries(given ?? {}).map(([name, value]) => [name, value ?? this.#variables[name]]);
     return Object.fromEntries(filled.filter(([, value]) => typeof value === "string"));
   }
 
-  image({ image, build }: Service): SidecarSpec["image"] | undefined {
+  image({ image, build }: ComposeService): SidecarSpec["image"] | undefined {
     if (!build) return image ? { name: image } : undefined;
     const buildContext = this.ownPath(build.context, "the build context");
     this.ownPath(build.dockerfile ?? "Dockerfile", "the Dockerfile", buildContext);
@@ -72,7 +72,7 @@ class Compose {
     return { buildContext, dockerfile, target, args: args && this.variables(args) };
   }
 
-  #volumes(name: string, { volumes }: Service): VolumeSpec[] {
+  #volumes(name: string, { volumes }: ComposeService): VolumeSpec[] {
     return volumes.flatMap(({ type, source, target, read_only: readOnly }, index): VolumeSpec[] => {
       if (source === VERIFIER_LOGS) return name === MAIN ? [] : this.refuse(`the verifier's folder in ${name}`);
       const isLog = LOG_VOLUMES.some((volume) => volume.name === source);
@@ -83,13 +83,13 @@ class Compose {
     });
   }
 
-  service(name: string, service: Service): ServiceSpec {
+  service(name: string, service: ComposeService): ServiceSpec {
     const aliases = Object.values(service.networks ?? {}).flatMap((network) => network?.aliases ?? []);
     const names = [name, service.hostname ?? [], service.container_name ?? [], aliases].flat();
     return { names: [...new Set(names)], volumes: this.#volumes(name, service) };
   }
 
-  sidecar(name: string, service: Service): SidecarSpec {
+  sidecar(name: string, service: ComposeService): SidecarSpec {
     const { healthcheck: check } = service;
     return {
       ...this.service(name, service),
@@ -108,7 +108,7 @@ class Compose {
   }
 
   /** The sandbox is up before any sidecar starts. */
-  dependencies(name: string, { depends_on }: Service): SidecarSpec["dependsOn"] {
+  dependencies(name: string, { depends_on }: ComposeService): SidecarSpec["dependsOn"] {
     const { [MAIN]: onMain, ...others } = mapValues(depends_on, ({ condition }) => condition);
     if (onMain && onMain !== "service_started") this.refuse(`${name}, which waits for more than the start of main`);
     const unknown = Object.keys(others).find((other) => !Object.hasOwn(this.services, other));
@@ -116,7 +116,7 @@ class Compose {
   }
 }
 
-function healthOf(check: NonNullable<Service["healthcheck"]>): NonNullable<SidecarSpec["healthcheck"]> {
+function healthOf(check: NonNullable<ComposeService["healthcheck"]>): NonNullable<SidecarSpec["healthcheck"]> {
   return {
     test: check.disable ? ["NONE"] : check.test,
     intervalSeconds: check.interval,
@@ -126,7 +126,7 @@ function healthOf(check: NonNullable<Service["healthcheck"]>): NonNullable<Sidec
   };
 }
 
-function mainHealthcheck({ healthcheck }: Service): EnvironmentSpec["healthcheck"] {
+function mainHealthcheck({ healthcheck }: ComposeService): EnvironmentSpec["healthcheck"] {
   const check = healthcheck && healthOf(healthcheck);
   const command = healthCommand(check?.test);
   if (!check || !command) return undefined;
@@ -153,7 +153,7 @@ function inStartOrder(sidecars: SidecarSpec[], compose: Compose): SidecarSpec[] 
   return [...ordered.values()];
 }
 
-function withMain(spec: EnvironmentSpec, main: Service, compose: Compose): EnvironmentSpec {
+function withMain(spec: EnvironmentSpec, main: ComposeService, compose: Compose): EnvironmentSpec {
   const command = [...(main.entrypoint ?? []), ...(main.command ?? [])].join(" ");
   if (command && !ONLY_WAITS.test(command)) compose.refuse("a command or entrypoint in main");
   if (main.tmpfs || main.shm_size) compose.refuse("tmpfs or shm_size in main");

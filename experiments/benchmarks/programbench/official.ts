@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { execute } from "../../../harness/sandbox/host.ts";
 import { SandboxError } from "../../../harness/sandbox/sandbox.ts";
 import { parseJson } from "../../../util/json.ts";
-import type { InstalledPackage } from "./package.ts";
+import type { ProgramBenchPackage } from "./package.ts";
 import { evaluationSchema } from "./score.ts";
 import type { ProgramBenchTask } from "./task.ts";
 
@@ -34,7 +34,7 @@ async function run(argv: string[], logFile: string, options: Parameters<typeof e
  * The folder that holds `TASK/tests/BRANCH.tar.gz`. The package downloads those, except for its own example, whose
  * tests it carries as folders. `scratch` is an unused path.
  */
-export async function fetchTests(installed: InstalledPackage, name: string, branches: string[], scratch: string) {
+export async function fetchTests(installed: ProgramBenchPackage, name: string, branches: string[], scratch: string) {
   const archive = (root: string, branch: string) => join(root, name, "tests", `${branch}.tar.gz`);
   const carried = (branch: string) => join(installed.tasks, name, "tests", branch);
   mkdirSync(join(scratch, name, "tests"), { recursive: true });

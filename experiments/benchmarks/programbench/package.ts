@@ -8,12 +8,12 @@ import { UsageError } from "../../../util/errors.ts";
 
 const PRINT_FOLDER = "import importlib.util as u; print(u.find_spec('programbench').submodule_search_locations[0])";
 
-export interface InstalledPackage {
+export interface ProgramBenchPackage {
   program: string;
   tasks: string;
 }
 
-export function findPackage(): InstalledPackage | undefined {
+export function findPackage(): ProgramBenchPackage | undefined {
   const program = findProgram("programbench");
   if (!program) return undefined;
   // A virtual environment keeps its Python beside its programs.
@@ -24,7 +24,7 @@ export function findPackage(): InstalledPackage | undefined {
   return undefined;
 }
 
-export function requirePackage(): InstalledPackage {
+export function requirePackage(): ProgramBenchPackage {
   const found = findPackage();
   if (found) return found;
   throw new UsageError(

@@ -41,27 +41,27 @@ const rowSchema = z.object({
   image: z.string().nullish(),
 });
 
-export type Row = z.output<typeof rowSchema>;
+export type InstanceRow = z.output<typeof rowSchema>;
 
 export const readRows = (path: string) => readRecords(path, rowSchema);
 
-const repositoryOf = (row: Row) => REPOSITORIES.find(({ repo }) => repo === row.repo);
+const repositoryOf = (row: InstanceRow) => REPOSITORIES.find(({ repo }) => repo === row.repo);
 
 /** What the row's log must show, or the reason that no log of it can be judged. */
-export function expectedTests(row: Row): ExpectedTests | string {
+export function expectedTests(row: InstanceRow): ExpectedTests | string {
   const parser = row.log_parser || repositoryOf(row)?.parser;
   if (!parser || !PARSERS.has(parser)) return `Not supported: the log parser ${parser ?? `of ${row.repo}`}.`;
   if (row.eval_type && row.eval_type !== "pass_and_fail") return `Not supported: the eval_type ${row.eval_type}.`;
   return { parser, failToPass: row.FAIL_TO_PASS, passToPass: row.PASS_TO_PASS };
 }
 
-function imageOf({ instance_id: id, image }: Row, template: string | undefined): string {
+function imageOf({ instance_id: id, image }: InstanceRow, template: string | undefined): string {
   // The official names spell `__` as `_1776_`.
   return (template || image || OFFICIAL_IMAGE).replaceAll("{id}", id.toLowerCase().replaceAll("__", "_1776_"));
 }
 
 /** The task, or the reason that it cannot be run. */
-function toTask(row: Row, { options, timeoutMultiplier: scale }: Source): SweBenchTask | string {
+function toTask(row: InstanceRow, { options, timeoutMultiplier: scale }: Source): SweBenchTask | string {
   const tests = expectedTests(row);
   if (typeof tests === "string") return tests;
   if (!row.eval_script)

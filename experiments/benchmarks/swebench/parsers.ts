@@ -3,8 +3,8 @@
 /** Each test's status word. A later line overrides an earlier one. */
 export type Statuses = Map<string, string>;
 
-type Entry = [test: string | undefined, status: string | undefined];
-type Parser = (log: string) => Iterable<Entry>;
+type TestStatusPair = [test: string | undefined, status: string | undefined];
+type Parser = (log: string) => Iterable<TestStatusPair>;
 
 const STARTS_WITH_STATUS = /^(PASSED|FAILED|SKIPPED|ERROR|XFAIL)/;
 const ENDS_WITH_STATUS = /(PASSED|FAILED|SKIPPED|ERROR|XFAIL)$/;
@@ -16,7 +16,7 @@ const before = (line: string, separator: string) => line.split(separator, 1)[0] 
 const isSkipCount = (status?: string, name = "") => status === "SKIPPED" && /^\[\d+\]$/.test(name);
 
 /** A name ends at its first space. */
-function* pytest(log: string): Iterable<Entry> {
+function* pytest(log: string): Iterable<TestStatusPair> {
   for (const line of log.split("\n")) {
     if (!STARTS_WITH_STATUS.test(line)) continue;
     const [status, name] = words(line.startsWith("FAILED") ? line.replaceAll(" - ", " ") : line);
@@ -24,12 +24,12 @@ function* pytest(log: string): Iterable<Entry> {
   }
 }
 
-function matplotlib(log: string): Iterable<Entry> {
+function matplotlib(log: string): Iterable<TestStatusPair> {
   return pytest(log.replaceAll("MouseButton.LEFT", "1").replaceAll("MouseButton.RIGHT", "3"));
 }
 
 /** A parameter that is an absolute path keeps only its last part. */
-function* pytestShortPaths(log: string): Iterable<Entry> {
+function* pytestShortPaths(log: string): Iterable<TestStatusPair> {
   for (const [name, status] of pytest(log)) {
     if (name === undefined) continue;
     const [open, close] = [name.indexOf("["), name.lastIndexOf("]")];
@@ -40,7 +40,7 @@ function* pytestShortPaths(log: string): Iterable<Entry> {
 }
 
 /** Names may hold spaces, lines may hold colours, and an old pytest puts the status last. */
-function* pytestWholeNames(log: string): Iterable<Entry> {
+function* pytestWholeNames(log: string): Iterable<TestStatusPair> {
   for (const coloured of log.split("\n")) {
     // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what is being removed
     const line = coloured.replace(/\[\d+m/g, "").replace(/[\x01-\x1f]/g, "");
@@ -55,7 +55,7 @@ function* pytestWholeNames(log: string): Iterable<Entry> {
   }
 }
 
-function* seaborn(log: string): Iterable<Entry> {
+function* seaborn(log: string): Iterable<TestStatusPair> {
   for (const line of log.split("\n")) {
     const [first, second] = words(line);
     if (line.startsWith("FAILED")) yield [second, "FAILED"];
@@ -70,7 +70,7 @@ const SYMPY_ENDINGS = new Map([
   ["E", "ERROR"],
 ]);
 
-function* sympy(log: string): Iterable<Entry> {
+function* sympy(log: string): Iterable<TestStatusPair> {
   const lines = log.split("\n");
   for (const line of lines) {
     // A failure's banner: `___ path.py:name ___`.
@@ -86,7 +86,7 @@ const DJANGO_VERSION_TEST = "--version is equivalent to version";
 const DJANGO_MIGRATION_NOISE = /^Applying sites\.0002_alter_domain_unique\.\.\.(?=test_no_migrations)/;
 
 /** Tests whose `ok` was pushed to a later line by a message from Django itself. */
-function* djangoInterrupted(lines: string[]): Iterable<Entry> {
+function* djangoInterrupted(lines: string[]): Iterable<TestStatusPair> {
   let waiting: string | undefined;
   for (const [index, line] of lines.entries()) {
     const okFollows = lines[index + 1] === "ok";
@@ -105,7 +105,7 @@ function* djangoInterrupted(lines: string[]): Iterable<Entry> {
   }
 }
 
-function* django(log: string): Iterable<Entry> {
+function* django(log: string): Iterable<TestStatusPair> {
   const lines = log.split("\n");
   let latest: string | undefined;
   for (const line of lines.map((each) => each.trim())) {

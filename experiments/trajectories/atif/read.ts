@@ -62,12 +62,12 @@ const schema = z.object({
   extra: z.object({ ablate: metadataSchema.optional() }).nullish(),
 });
 
-type Step = z.output<typeof stepSchema>;
+type AtifStep = z.output<typeof stepSchema>;
 
 /** With raw content on, Terminus leaves its commands in the reply's JSON instead of listing them as calls. */
 const terminusReply = z.object({ commands: z.array(z.object({ keystrokes: z.string() })) });
 
-function turnOf(step: Step, index: number): Turn {
+function turnOf(step: AtifStep, index: number): Turn {
   const typed = terminusReply.safeParse(parseJson(step.message)).data?.commands ?? [];
   const calls =
     step.tool_calls ??
@@ -101,7 +101,7 @@ function turnOf(step: Step, index: number): Turn {
   return turn;
 }
 
-function trajectoryOf(steps: Step[]): Trajectory {
+function trajectoryOf(steps: AtifStep[]): Trajectory {
   const trajectory: Trajectory = { instruction: "", turns: [], lastNotes: [] };
   for (const step of steps) {
     const turn = trajectory.turns.at(-1);

@@ -1,9 +1,9 @@
 import type { ModelSettings } from "../settings.ts";
 import type { Target } from "../wire/target.ts";
 
-export type Dialect = NonNullable<ModelSettings["dialect"]>;
+export type ServerDialect = NonNullable<ModelSettings["dialect"]>;
 
-const HOSTS: [RegExp, Dialect][] = [
+const HOSTS: [RegExp, ServerDialect][] = [
   [/(^|\.)(api\.openai\.com|openai\.azure\.com)$/, "openai"],
   [/(^|\.)openrouter\.ai$/, "openrouter"],
   [/(^|\.)mistral\.ai$/, "mistral"],
@@ -11,7 +11,7 @@ const HOSTS: [RegExp, Dialect][] = [
   [/^generativelanguage\.googleapis\.com$/, "gemini"],
 ];
 
-export function dialectOf({ settings, urls }: Target): Dialect {
+export function dialectOf({ settings, urls }: Target): ServerDialect {
   const { hostname } = new URL(urls[0] ?? "");
   return settings.dialect ?? HOSTS.find(([host]) => host.test(hostname))?.[1] ?? "generic";
 }

@@ -13,14 +13,14 @@ export type Opaque = {
   /** The names that its reasoning came under. A server reads the ones that it writes, and silently drops others. */
   names?: string[];
   /** Mistral's thinking chunks. */
-  thinking?: Part[];
+  thinking?: ContentPart[];
   /** OpenRouter's. */
   reasoning_details?: JsonObject[];
   /** Gemini's. */
   extra_content?: Json;
 };
 
-type Part = { type: string; text?: string; thinking?: Part[]; signature?: string };
+type ContentPart = { type: string; text?: string; thinking?: ContentPart[]; signature?: string };
 
 interface CallPiece {
   index?: number;
@@ -36,7 +36,7 @@ interface OpenCall {
 }
 
 interface Piece extends Pick<Opaque, "reasoning_details" | "extra_content"> {
-  content?: string | Part[] | null;
+  content?: string | ContentPart[] | null;
   refusal?: string | null;
   reasoning?: string | null;
   reasoning_content?: string | null;
@@ -119,7 +119,7 @@ export function chatReader(draft: Draft): (chunk: Chunk) => void {
     if (extra_content) entry.call.native = draft.native(extra_content);
   }
 
-  function readPart({ type, text, thinking = [], signature = opaque.thinking?.[0]?.signature }: Part): void {
+  function readPart({ type, text, thinking = [], signature = opaque.thinking?.[0]?.signature }: ContentPart): void {
     if (type === "text") draft.add("text", text);
     if (type !== "thinking") return;
     for (const thought of thinking) draft.add("reasoning", thought.text);

@@ -18,7 +18,7 @@ import {
 } from "../wire/body.ts";
 import { UNSIGNED } from "../wire/signature.ts";
 import type { Target } from "../wire/target.ts";
-import { type Dialect, dialectOf, hasMistralRules } from "./dialect.ts";
+import { dialectOf, hasMistralRules, type ServerDialect } from "./dialect.ts";
 import type { Opaque } from "./reply.ts";
 
 /** Each piece of a body opens with a comma, so that the pieces can be joined as they are. */
@@ -35,7 +35,7 @@ function contentOf(text: string, images: Image[] = [], mark?: typeof BREAKPOINT)
   return [...(text ? [{ type: "text", text, ...mark }] : []), ...images.map(imagePart)];
 }
 
-function fieldsOf(request: ModelRequest, target: Target, dialect: Dialect, cacheKey?: string) {
+function fieldsOf(request: ModelRequest, target: Target, dialect: ServerDialect, cacheKey?: string) {
   const { toolChoice, responseFormat: format, effort } = request;
   const { type, ...json_schema } = format ?? {};
   return {
@@ -61,7 +61,7 @@ function fieldsOf(request: ModelRequest, target: Target, dialect: Dialect, cache
   };
 }
 
-function reasoningFields(message: AssistantMessage, opaque: Opaque | undefined, dialect: Dialect): JsonObject {
+function reasoningFields(message: AssistantMessage, opaque: Opaque | undefined, dialect: ServerDialect): JsonObject {
   const { reasoning, native, text } = message;
   // With no native fields, the reasoning is a client's echo, and nothing says which name this server reads.
   const echoed = native ? undefined : reasoning;

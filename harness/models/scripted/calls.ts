@@ -1,12 +1,12 @@
 import { posix } from "node:path";
 import { shellQuoted } from "../../../util/text.ts";
 import type { ScriptedCall } from "./options.ts";
-import type { Step } from "./playbook.ts";
+import type { PlaybookStep } from "./playbook.ts";
 
 const quoted = (text: string) => (/^[\w./-]+$/.test(text) ? text : shellQuoted(text));
 
 /** Only what bash 3.2 and both GNU's and BSD's tools have, with output in a fixed order. */
-export function commandFor(step: Step): string {
+export function commandFor(step: PlaybookStep): string {
   if ("run" in step) return step.run;
   if ("read" in step) return `cat ${quoted(step.read)}`;
   if ("list" in step) return `find ${quoted(step.list)} -type f | sort`;
@@ -20,7 +20,7 @@ export function commandFor(step: Step): string {
   ].join("\n");
 }
 
-function typedCall(step: Step): ScriptedCall | undefined {
+function typedCall(step: PlaybookStep): ScriptedCall | undefined {
   if ("run" in step) return undefined;
   if ("read" in step) return { name: "read_file", args: { path: step.read } };
   if ("list" in step) return { name: "list_files", args: { path: step.list, recursive: true } };
@@ -36,7 +36,7 @@ function shellCall(command: string, offered: ReadonlySet<string>): ScriptedCall 
 }
 
 /** The typed tool for a step where it is offered, and otherwise bash. */
-export function callFor(step: Step, offered: ReadonlySet<string>): ScriptedCall {
+export function callFor(step: PlaybookStep, offered: ReadonlySet<string>): ScriptedCall {
   const typed = typedCall(step);
   return typed && offered.has(typed.name) ? typed : shellCall(commandFor(step), offered);
 }

@@ -8,7 +8,7 @@ import {
   correctionOf,
   factsUsedBy,
   type Playbook,
-  type Step,
+  type PlaybookStep,
   withFacts,
   withSlip,
 } from "./playbook.ts";
@@ -28,7 +28,7 @@ const UNKNOWN = "unknown";
 const FAILED = /^\[exit code \d+\]$/m;
 const RECALL_HINT = /^\[output elided.*recall_event\(id=(\d+)\)/;
 
-const command = (run: string): Step => ({ say: "", facts: {}, run });
+const command = (run: string): PlaybookStep => ({ say: "", facts: {}, run });
 
 /** Another agent may put messages of its own before and after the task. */
 function taskIn({ messages }: ModelRequest): string {
@@ -59,7 +59,7 @@ export function playbookScript({ skill, seed }: SkillSettings): Script {
 const offeredIn = ({ tools }: ModelRequest) => new Set(tools.map((tool) => tool.name));
 
 /** With no tool on offer, the command goes in a fenced block. */
-function replyRunning(request: ModelRequest, text: string, step: Step): ScriptedReply {
+function replyRunning(request: ModelRequest, text: string, step: PlaybookStep): ScriptedReply {
   if (request.tools.length === 0) return { text: `${text}\n\n\`\`\`bash\n${commandFor(step)}\n\`\`\`` };
   return { text, calls: [callFor(step, offeredIn(request))] };
 }
@@ -107,7 +107,7 @@ class ReplyWriter {
     return (this.#isCheck(step) && FAILED.test(last.output) && this.#correctSlip(step)) || this.#begin(step + 1);
   }
 
-  #step(number: number): Step | undefined {
+  #step(number: number): PlaybookStep | undefined {
     return this.#playbook.steps[number - 1];
   }
 
@@ -149,7 +149,7 @@ class ReplyWriter {
   }
 
   /** Gives the detour that brings back a fact which `step` needs and the request no longer shows, or guesses the fact. */
-  #findFacts(step: Step, before: number): ScriptedReply | undefined {
+  #findFacts(step: PlaybookStep, before: number): ScriptedReply | undefined {
     for (const name of factsUsedBy(step)) {
       if (this.#known.has(name)) continue;
       const target = this.#playbook.steps.findIndex(({ facts }) => name in facts) + 1;

@@ -26,7 +26,7 @@ const stepSchema = z.union([
 
 const playbookSchema = z.strictObject({ steps: z.array(stepSchema), closing: z.string() });
 
-export type Step = z.output<typeof stepSchema>;
+export type PlaybookStep = z.output<typeof stepSchema>;
 
 export interface Playbook extends z.output<typeof playbookSchema> {
   /** The first line of the task's instruction, by which the task is recognised. */
@@ -49,27 +49,27 @@ export function bundledPlaybooks(): Playbook[] {
 
 const FACT = /\{\{(\w+)\}\}/g;
 
-export const factsUsedBy = (step: Step): string[] =>
+export const factsUsedBy = (step: PlaybookStep): string[] =>
   [...JSON.stringify(step).matchAll(FACT)].map(([, name = ""]) => name);
 
-function rewritten(step: Step, change: (text: string, key: string) => string): Step {
+function rewritten(step: PlaybookStep, change: (text: string, key: string) => string): PlaybookStep {
   const entries = Object.entries(step).map(([key, value]) => [
     key,
     typeof value === "string" ? change(value, key) : value,
   ]);
-  return Object.fromEntries(entries) as Step;
+  return Object.fromEntries(entries) as PlaybookStep;
 }
 
-export const withFacts = (step: Step, facts: ReadonlyMap<string, string>): Step =>
+export const withFacts = (step: PlaybookStep, facts: ReadonlyMap<string, string>): PlaybookStep =>
   rewritten(step, (text) => text.replace(FACT, (whole, name: string) => facts.get(name) ?? whole));
 
-export function withSlip(step: Step): Step {
+export function withSlip(step: PlaybookStep): PlaybookStep {
   const [right, wrong] = step.slip ?? ["", ""];
   return rewritten(step, (text, key) => (key === "text" || key === "run" ? text.replace(right, () => wrong) : text));
 }
 
 /** The step that undoes a slip. */
-export function correctionOf(step: Step): Step {
+export function correctionOf(step: PlaybookStep): PlaybookStep {
   const path = "edit" in step ? step.edit : "write" in step ? step.write : undefined;
   if (!path || !step.slip) return step;
   return { say: step.say, facts: {}, edit: path, old: step.slip[1], text: step.slip[0] };

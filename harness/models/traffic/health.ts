@@ -21,7 +21,7 @@ export interface AttemptFailure {
   /** Identifies the request. */
   request: string;
   /** Its caller soon gives up by itself, so it never waits an outage out and must not close the endpoint for others. */
-  impatient?: boolean;
+  failFast?: boolean;
   /** The request had a trivial prompt, so a refusal is about its settings. */
   control?: boolean;
 }
@@ -111,7 +111,7 @@ export class Health {
     if (!mustPause && (!widespread || (alone && busy))) return true;
 
     const maxWait = this.#maxWait ?? (this.#reached ? DEFAULT_MAX_WAIT_SECONDS : NEVER_ANSWERED_SECONDS);
-    const left = failure.impatient ? Number.POSITIVE_INFINITY : maxWait - elapsed;
+    const left = failure.failFast ? Number.POSITIVE_INFINITY : maxWait - elapsed;
     const paused = this.pause !== undefined && (this.pause.only === undefined || this.pause.only === request);
     if (left <= retryAfter && (mustPause || paused || own.count >= 4)) {
       this.closed ??= `${message} (gave up after ${Math.round(elapsed)} s)`;

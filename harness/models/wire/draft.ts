@@ -2,7 +2,7 @@ import { digest, isRecord, type Json, parseJson } from "../../../util/json.ts";
 import { memoized, runningFold, runningSum } from "../../../util/memo.ts";
 import type { Delta, Finish, Message, ModelReply, ModelRequest, Native, ToolCall, Usage } from "../messages.ts";
 import { isForeign } from "./body.ts";
-import type { Ending } from "./finish.ts";
+import type { FinishReason } from "./finish.ts";
 import type { Target } from "./target.ts";
 import { credibleUsage } from "./usage.ts";
 
@@ -28,7 +28,7 @@ export class Draft {
   /** Opaque fields that must go back with this message. */
   opaque?: Json;
   /** Unset until the server says that the reply is whole. */
-  ending?: Ending;
+  ending?: FinishReason;
   usage?: Usage;
   /** The server's count of the prompt, where that comes before the reply. */
   prompt?: Omit<Usage, "output">;
@@ -80,7 +80,7 @@ export class Draft {
   }
 
   /** Corrects the server's finish reason by the reply's content. Without a reason, a reply at its cap counts as cut off. */
-  #endingOf(said: Ending | undefined, { output }: Usage): Ending {
+  #endingOf(said: FinishReason | undefined, { output }: Usage): FinishReason {
     if (said !== undefined && said !== "stop" && said !== "tool_calls") return said;
     const last = this.calls.at(-1);
     const atCap = output >= (this.#request.maxTokens ?? Infinity);
@@ -90,7 +90,7 @@ export class Draft {
     return said ?? (atCap ? "length" : "stop");
   }
 
-  reply(said: Ending | undefined): ModelReply {
+  reply(said: FinishReason | undefined): ModelReply {
     const { text, calls, reasoning, opaque, servedBy } = this;
     const droppedReasoning = this.droppedReasoning + foreignCounter(this.#target)(this.#request.messages);
     const usage = this.billed();

@@ -1,10 +1,10 @@
 import type { Finish } from "../messages.ts";
 
 /** Why a reply ended. `unparsed`: the server could not parse the model's tool call. */
-export type Ending = Finish | "unparsed";
+export type FinishReason = Finish | "unparsed";
 
 /** Every API's finish reasons. Gateways pass on those of the API behind them, so one table serves all. */
-const REASONS: [Ending, RegExp][] = [
+const REASONS: [FinishReason, RegExp][] = [
   ["stop", /^(stop|stop_sequence|end_turn|eos|eos_token|complete|completed)$/i],
   ["tool_calls", /^(tool_calls?|tool_use|function_call)$/i],
   [
@@ -21,7 +21,7 @@ const REASONS: [Ending, RegExp][] = [
 export const knownEnding = (reason: string) => REASONS.find(([, pattern]) => pattern.test(reason))?.[0];
 
 /** Any other reason, such as `network_error`, may mean that the server gave up, so the attempt fails and is retried. */
-export function endingOf(reason: string): Ending {
+export function endingOf(reason: string): FinishReason {
   const ending = knownEnding(reason);
   if (!ending) throw new Error(`it ended with the reason "${reason}"`);
   return ending;

@@ -6,7 +6,7 @@ import { execute, freeBytes, shortHash } from "../host.ts";
 import { SandboxError } from "../sandbox.ts";
 import { privateTemporaryFolder } from "../scratch.ts";
 import { removeTree } from "../tree.ts";
-import type { Image, ImageSource, ImageStore } from "./images.ts";
+import type { ContainerImage, ImageSource, ImageStore } from "./images.ts";
 
 const REGISTRY = /^(docker|oras|library):\/\//;
 const LOCAL_TRANSPORT = /^(docker-archive|docker-daemon|oci|oci-archive):/;
@@ -91,7 +91,7 @@ async function configIn(sif: string): Promise<ImageConfig> {
   return {};
 }
 
-function describe(name: string, folder: string, config: ImageConfig): Image {
+function describe(name: string, folder: string, config: ImageConfig): ContainerImage {
   const file = join(folder, ".singularity.d/labels.json");
   const labels: Record<string, string> = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : {};
   return {

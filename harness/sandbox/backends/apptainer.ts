@@ -10,7 +10,7 @@ import type { EnvironmentSpec } from "../sandbox.ts";
 import { removeTree } from "../tree.ts";
 import { apptainerImages } from "./apptainer-images.ts";
 import { ulimits } from "./cgroup.ts";
-import { type Image, Images } from "./images.ts";
+import { type ContainerImage, Images } from "./images.ts";
 import { connectNetwork, networkMode, ownResolvConf, whyNoNetwork } from "./network.ts";
 
 // Root in the sandbox is the calling user, which asks nothing of a cluster's administrators.
@@ -42,7 +42,7 @@ export async function apptainerBackend(context: BackendContext): Promise<Sandbox
   const images = new Images(apptainerImages(scratch), context);
   await images.removeLeftovers();
 
-  function start(image: Image, spec: EnvironmentSpec, rg: string | undefined): Shell {
+  function start(image: ContainerImage, spec: EnvironmentSpec, rg: string | undefined): Shell {
     const overlay = scratch.path();
     for (const folder of ["work", "root", `upper${MOUNT_ROOT}/mounts`, "upper/etc"])
       mkdirSync(join(overlay, folder), { recursive: true });

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf } from "../../../util/errors.ts";
 import { isAlive } from "../host.ts";
-import type { Limits } from "../settings.ts";
+import type { ResourceLimits } from "../settings.ts";
 
 const ROOT = "/sys/fs/cgroup";
 const PERIOD_US = 100_000;
@@ -19,7 +19,10 @@ const unified = () => existsSync(join(ROOT, "cgroup.controllers"));
 const hierarchies = () => (unified() ? [ROOT] : ["memory", "pids", "cpu"].map((each) => join(ROOT, each)));
 
 /** Makes a control group, if this user may. */
-export async function makeCgroup(name: string, { cpus, memoryMb, processes }: Limits): Promise<Cgroup | undefined> {
+export async function makeCgroup(
+  name: string,
+  { cpus, memoryMb, processes }: ResourceLimits,
+): Promise<Cgroup | undefined> {
   const folders = hierarchies().map((each) => join(each, name));
   const [memory = "", pids = memory, cpu = memory] = folders;
   const set = (folder: string, file: string, value: string | number) =>
@@ -65,6 +68,6 @@ export async function removeLeftoverCgroups(prefix: string): Promise<void> {
 }
 
 /** For a user who may make no control group. The memory limit then applies to each process alone. */
-export function ulimits({ processes, memoryMb }: Limits): string {
+export function ulimits({ processes, memoryMb }: ResourceLimits): string {
   return `ulimit -u ${processes}; ulimit -d ${Math.round(memoryMb * 1024)}`;
 }

@@ -13,7 +13,7 @@ import type { SidecarsSpec } from "../sidecars.ts";
 import { type Engine, engineImages } from "./engine-images.ts";
 import { type LimitSupport, limitOptions, probeLimits } from "./engine-limits.ts";
 import { EngineSidecars, removeNetworksAndVolumes } from "./engine-sidecars.ts";
-import { type Image, type ImageLease, Images } from "./images.ts";
+import { type ContainerImage, type ImageLease, Images } from "./images.ts";
 import { ALLOW_LOOPBACK, blockLoopback, networkMode, whyNoRoutes } from "./network.ts";
 
 /** Both engines copy the host's proxy settings, which may hold a password, unless these are given. */
@@ -33,7 +33,7 @@ interface EngineInfo extends Engine {
 
 /** What every sandbox of one task starts from. */
 interface Prepared {
-  image: Image;
+  image: ContainerImage;
   spec: EnvironmentSpec;
   refused: LimitName[];
   rg: string | undefined;
@@ -95,7 +95,7 @@ export async function containerBackend(kind: "docker" | "podman", context: Backe
   const images = new Images(engineImages(engine), context);
   await images.removeLeftovers();
 
-  const runArgv = (name: string, options: string[], { reference }: Image, [shell = "", ...args]: string[]) => [
+  const runArgv = (name: string, options: string[], { reference }: ContainerImage, [shell = "", ...args]: string[]) => [
     ...[program, "run", "--rm", "--name", name, "--label", label, "--hostname", HOSTNAME],
     // Docker would take the id of an image that has been removed for a name on Docker Hub.
     ...["--pull", "never", "--log-driver", "none", "--no-healthcheck", "--user", "0:0", ...options],
@@ -104,7 +104,7 @@ export async function containerBackend(kind: "docker" | "podman", context: Backe
 
   let support: Promise<LimitSupport> | undefined;
   /** A probe that fails, as on an image without bash, says nothing about the next image. */
-  function limitSupport(image: Image): Promise<LimitSupport> {
+  function limitSupport(image: ContainerImage): Promise<LimitSupport> {
     const probe = () =>
       probeLimits((options, script) =>
         execute(runArgv(newName(), [...options, "--network", "none"], image, [...BASH, script])),
@@ -159,7 +159,7 @@ export async function containerBackend(kind: "docker" | "podman", context: Backe
     };
   }
 
-  async function startWithSidecars(prepared: Prepared, sidecars: SidecarsSpec, images: Map<string, Image>) {
+  async function startWithSidecars(prepared: Prepared, sidecars: SidecarsSpec, images: Map<string, ContainerImage>) {
     const { spec, refused } = prepared;
     const name = newName();
     // The task's own limits are for its sandbox.
@@ -201,7 +201,7 @@ export async function containerBackend(kind: "docker" | "podman", context: Backe
       try {
         const { sidecars } = spec;
         const image = await lease(spec);
-        const sidecarImages = new Map<string, Image>();
+        const sidecarImages = new Map<string, ContainerImage>();
         for (const service of sidecars?.services ?? []) sidecarImages.set(service.name, await lease(service));
         const { refused, enforces } = await limitSupport(image).catch((error) => {
           throw failureOf(`The sandbox did not start: ${messageOf(error)}`);

@@ -6,7 +6,7 @@ import { messageOf } from "../../../util/errors.ts";
 import { cacheFolder } from "../../../util/package.ts";
 import type { ImageConfig } from "../backend.ts";
 import { execute, freeBytes, shortHash } from "../host.ts";
-import type { Image, ImageSource, ImageStore } from "./images.ts";
+import type { ContainerImage, ImageSource, ImageStore } from "./images.ts";
 
 const MAX_HASHED_BYTES = 256 * 2 ** 20;
 
@@ -64,7 +64,7 @@ export function engineImages({ program, host, storage }: Engine): ImageStore {
     folder: cacheFolder("images", shortHash(`${hostname()} ${host} ${storage}`)),
     freeBytes: () => (host === hostname() ? freeBytes(storage) : undefined),
     target,
-    async find(source, { justMade } = { justMade: false }): Promise<Image | undefined> {
+    async find(source, { justMade } = { justMade: false }): Promise<ContainerImage | undefined> {
       const found = await inspect("name" in source ? source.name : target(source).reference);
       if (!found) return undefined;
       if ("buildContext" in source && !justMade && (await isOutdated(found, source))) return undefined;

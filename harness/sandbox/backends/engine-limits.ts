@@ -1,7 +1,7 @@
 // Docker and Podman refuse some limits and silently ignore others, as when a rootless engine has not been given the CPU
 // controller. Their own reports of what they support are unreliable, so a container is started to find out.
 import type { LimitName } from "../sandbox.ts";
-import { LIMIT_NAMES, type Limits } from "../settings.ts";
+import { LIMIT_NAMES, type ResourceLimits } from "../settings.ts";
 
 /** Values that no default has, so that finding one in the container's control group shows that it was set. */
 const TRIAL = { cpus: 0.37, memoryMb: 137, processes: 1237 };
@@ -21,7 +21,7 @@ export interface LimitSupport {
   enforces: LimitName[];
 }
 
-export function limitOptions({ cpus, memoryMb, processes }: Limits, without: LimitName[]): string[] {
+export function limitOptions({ cpus, memoryMb, processes }: ResourceLimits, without: LimitName[]): string[] {
   const memory = `${Math.round(memoryMb)}m`;
   const options: Record<LimitName, string[]> = {
     cpus: cpus ? ["--cpus", String(cpus)] : [],

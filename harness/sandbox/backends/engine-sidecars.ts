@@ -18,7 +18,7 @@ import {
   type SidecarsSpec,
 } from "../sidecars.ts";
 import { removeTree } from "../tree.ts";
-import type { Image } from "./images.ts";
+import type { ContainerImage } from "./images.ts";
 
 const KILLED = "137 false";
 const SUBNET_TRIES = 20;
@@ -41,7 +41,7 @@ export interface SidecarSetup {
   label: string;
   spec: EnvironmentSpec & { sidecars: SidecarsSpec };
   /** By service. */
-  images: Map<string, Image>;
+  images: Map<string, ContainerImage>;
   /** For each sidecar's container. */
   options: string[];
   scratch: BackendContext["scratch"];

@@ -19,7 +19,7 @@ const REGISTRY_OUTAGE =
 
 export type ImageSource = NonNullable<EnvironmentSpec["image"]>;
 
-export interface Image {
+export interface ContainerImage {
   name: string;
   id: string;
   platform: string;
@@ -38,20 +38,20 @@ export interface ImageStore extends ImageDisk {
   /** The name that the image gets if we make it, and whether a later run may use it. One from a local archive may not. */
   target(source: ImageSource): { reference: string; reusable: boolean };
   /** The image, if it is there. Unless it was `justMade`, one that is out of date counts as absent. */
-  find(source: ImageSource, options?: { justMade: boolean }): Promise<Image | undefined>;
+  find(source: ImageSource, options?: { justMade: boolean }): Promise<ContainerImage | undefined>;
   fetch(source: ImageSource, deadline: Deadline): Promise<void>;
-  layers(image: Image): Promise<ImageRecord["layers"]>;
+  layers(image: ContainerImage): Promise<ImageRecord["layers"]>;
 }
 
 export interface ImageLease {
-  image: Image;
+  image: ContainerImage;
   /** Fetches the image again if someone has removed it. Resolves to whether it did. */
   recover(): Promise<boolean>;
   release(): Promise<void>;
 }
 
 interface HeldImage {
-  image: Image;
+  image: ContainerImage;
   reference: string;
   recover(): Promise<boolean>;
 }
@@ -122,7 +122,7 @@ export class Images {
     }
   }
 
-  async #fetch(source: ImageSource, deadline: Deadline): Promise<Image> {
+  async #fetch(source: ImageSource, deadline: Deadline): Promise<ContainerImage> {
     const { reference, reusable } = this.#store.target(source);
     this.#cache.record({ reference, layers: {} }, reusable);
     await this.#fetchWithRetries(source, deadline);

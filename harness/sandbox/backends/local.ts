@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { type BackendContext, BackendUnavailable, type SandboxBackend, type Shell } from "../backend.ts";
 import { Channel } from "../channel/channel.ts";
 import { quote, SERVER_ARGV } from "../channel/server.ts";
-import { Session } from "../channel/session.ts";
+import { SandboxSession } from "../channel/session.ts";
 import { Disk } from "../disk.ts";
 import { findProgram, hostRipgrep, isAlive, shortHash } from "../host.ts";
 import { CheckpointError, type Environment, SandboxError } from "../sandbox.ts";
@@ -65,7 +65,7 @@ export function environmentInPlace(folder: string): Environment {
       const channel = await Channel.open(shell, { ...shell.unisolated, beforeJob: shell.beforeCommand });
       const dispose = () => removeTree(root);
       const connection = { channel, control, workdir, root, rg: shell.ripgrep, disk: Disk.at(root), dispose };
-      return new Session(connection, { env: {} });
+      return new SandboxSession(connection, { env: {} });
     },
   };
 }

@@ -41,7 +41,7 @@ const PROBLEMS: Record<number, [FileProblem, string]> = {
 };
 
 /** What differs between kinds of sandbox, once a channel is open. */
-export interface Connection {
+export interface SandboxConnection {
   channel: Channel;
   control: string;
   workdir: string;
@@ -58,7 +58,7 @@ export interface Connection {
 type SessionJob = Omit<Job, "onOutput"> & Partial<Job>;
 
 /** A sandbox of any kind: its commands and file operations, as jobs on its channel. */
-export class Session implements Sandbox {
+export class SandboxSession implements Sandbox {
   readonly workdir: string;
   readonly root: string;
   readonly sidecars: Sidecars | undefined;
@@ -71,14 +71,14 @@ export class Session implements Sandbox {
   #disk: Disk;
   #diskFull?: Promise<DiskFull>;
   #isWriting = false;
-  readonly #connection: Connection;
+  readonly #connection: SandboxConnection;
   readonly #spec: Pick<EnvironmentSpec, "env" | "prelude">;
   #longCommands = 0;
   #rg?: Promise<string | undefined>;
   #closed?: Promise<void>;
   readonly #diskWatch: NodeJS.Timeout;
 
-  constructor(connection: Connection, spec: Pick<EnvironmentSpec, "env" | "prelude">) {
+  constructor(connection: SandboxConnection, spec: Pick<EnvironmentSpec, "env" | "prelude">) {
     this.workdir = connection.workdir;
     this.root = connection.root;
     this.sidecars = connection.sidecars;

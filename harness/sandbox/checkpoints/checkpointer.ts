@@ -1,12 +1,12 @@
 import { posix } from "node:path";
 import { sleep } from "../../../util/abort.ts";
 import { messageOf } from "../../../util/errors.ts";
-import type { Session } from "../channel/session.ts";
+import type { SandboxSession } from "../channel/session.ts";
 import type { DiskUse } from "../disk.ts";
 import { type Checkpoint, CheckpointError, type ObjectStore, SandboxError, SandboxLost } from "../sandbox.ts";
 import { MAX_DIFFED_BYTES } from "./diff.ts";
 import { childrenOf, type ImageFiles, type StartUntouched } from "./image-files.ts";
-import { type Entry, entriesAt, type Layer, LayerReader, saveLayer } from "./layers.ts";
+import { entriesAt, type Layer, type LayerEntry, LayerReader, saveLayer } from "./layers.ts";
 import { type FileLayout, FileLister, type FileState, type Listing, MOUNTED_FILES } from "./listing.ts";
 import { archive, extract, remove } from "./programs.ts";
 
@@ -32,14 +32,14 @@ function asCheckpointError(error: unknown): never {
 
 /** Takes one sandbox's checkpoints, each of which stores only the files that changed since the last. */
 export class Checkpointer {
-  readonly #session: Session;
+  readonly #session: SandboxSession;
   readonly #lister: FileLister;
   readonly #image?: ImageAccess;
   #last?: { store: ObjectStore; layer: Layer; listing: Listing };
   /** Stored while a process was alive, which may have written to them since and left their times as they were. */
   readonly #doubtful = new Set<string>();
 
-  constructor(session: Session, layout: FileLayout, image?: ImageAccess) {
+  constructor(session: SandboxSession, layout: FileLayout, image?: ImageAccess) {
     this.#session = session;
     this.#lister = new FileLister(session, layout);
     this.#image = image;
@@ -188,11 +188,13 @@ export class Checkpointer {
     const layer = reader.layer(id);
     const entries = entriesAt(layer);
     const paths = [...entries.keys()].sort();
-    const entryOf = (path: string) => entries.get(path) as Entry;
+    const entryOf = (path: string) => entries.get(path) as LayerEntry;
     const membersOf = (some: string[]) => some.map((path) => entryOf(path).member);
     const isMounted = (path: string) => this.#image !== undefined && MOUNTED_FILES.includes(path);
-    const thinned = paths.filter((path) => entryOf(path).removed);
-    const removed = thinned.flatMap((folder) => entryOf(folder).removed?.map((name) => posix.join(folder, name)) ?? []);
+    const withRemovals = paths.filter((path) => entryOf(path).removed);
+    const removed = withRemovals.flatMap(
+      (folder) => entryOf(folder).removed?.map((name) => posix.join(folder, name)) ?? [],
+    );
 
     await remove(
       session,
@@ -204,7 +206,7 @@ export class Checkpointer {
       session,
       removed.filter((path) => !entries.has(path)),
     );
-    await extract(session, membersOf([...thinned, ...paths.filter(isMounted)]), reader.get, { inPlace: true });
+    await extract(session, membersOf([...withRemovals, ...paths.filter(isMounted)]), reader.get, { inPlace: true });
 
     const listing = await this.#lister.list();
     const listedAt = performance.now();

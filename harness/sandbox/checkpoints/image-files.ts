@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import pLimit from "p-limit";
-import type { Session } from "../channel/session.ts";
+import type { SandboxSession } from "../channel/session.ts";
 import { type ObjectStore, SandboxError } from "../sandbox.ts";
 import type { Member } from "./archive.ts";
 import { archive, find } from "./programs.ts";
@@ -11,7 +11,7 @@ const IDLE_MS = 3000;
 export type Children = Map<string, { isFolder: boolean; size: number }>;
 
 /** The children of each of `folders`. */
-export async function childrenOf(session: Session, folders: string[]): Promise<Map<string, Children>> {
+export async function childrenOf(session: SandboxSession, folders: string[]): Promise<Map<string, Children>> {
   const all = new Map<string, Children>(folders.map((folder) => [folder, new Map()]));
   for (const record of await find(session, folders, "-mindepth 1 -maxdepth 1 -printf '%y%s %p\\0'")) {
     const space = record.indexOf(" ");
@@ -22,7 +22,7 @@ export async function childrenOf(session: Session, folders: string[]): Promise<M
   return all;
 }
 
-export type StartUntouched = () => Promise<Session>;
+export type StartUntouched = () => Promise<SandboxSession>;
 
 /**
  * An image's own files, which tell what an agent deleted and what it changed. They are read in a container that nothing
@@ -31,7 +31,7 @@ export type StartUntouched = () => Promise<Session>;
 export class ImageFiles {
   readonly #folders = new Map<string, Children>();
   readonly #oneAtATime = pLimit(1);
-  #session?: Session;
+  #session?: SandboxSession;
   #idle?: NodeJS.Timeout;
 
   /** Undefined where the image has no such file. Its folder must have been loaded. */
@@ -59,7 +59,7 @@ export class ImageFiles {
     return paths.length === 0 ? new Map() : this.#use(start, (session) => archive(session, paths, store));
   }
 
-  #use<T>(start: StartUntouched, work: (session: Session) => Promise<T>): Promise<T> {
+  #use<T>(start: StartUntouched, work: (session: SandboxSession) => Promise<T>): Promise<T> {
     const attempt = async () => {
       this.#session ??= await start();
       return work(this.#session);

@@ -6,7 +6,7 @@ import type { Archive, Member } from "./archive.ts";
 
 const CACHED_BYTES = 32 * 2 ** 20;
 
-export interface Entry {
+export interface LayerEntry {
   member: Member;
   /** For a folder: the names that the image has in it and that are gone, or are folders no longer. */
   removed?: string[];
@@ -18,7 +18,7 @@ export interface Layer {
   /** The working directory, from which a diff names files. */
   workdir: string;
   /** Null where a path of the parent is gone. */
-  entries: Map<string, Entry | null>;
+  entries: Map<string, LayerEntry | null>;
   /** The image's own version of files that first differ here, for diffs. Null where it was not kept. */
   originals: Map<string, Member | null>;
 }
@@ -94,8 +94,8 @@ export function lineage(layer: Layer): Layer[] {
 }
 
 /** All that differs from the image at a checkpoint, by path. */
-export function entriesAt(layer: Layer): Map<string, Entry> {
-  const all = new Map<string, Entry>();
+export function entriesAt(layer: Layer): Map<string, LayerEntry> {
+  const all = new Map<string, LayerEntry>();
   for (const { entries } of lineage(layer).reverse()) {
     for (const [path, entry] of entries) {
       if (entry) all.set(path, entry);

@@ -1,7 +1,7 @@
 import type { Stats } from "node:fs";
 import { posix } from "node:path";
 import { quote } from "../channel/server.ts";
-import type { Session } from "../channel/session.ts";
+import type { SandboxSession } from "../channel/session.ts";
 import type { DiskUse } from "../disk.ts";
 import { AGENT_HOME } from "../mounts.ts";
 import { CheckpointError } from "../sandbox.ts";
@@ -62,13 +62,13 @@ function parse(record: string): [string, FileState] {
 
 /** Lists the files of a sandbox that may differ from its image's. */
 export class FileLister {
-  readonly #session: Session;
+  readonly #session: SandboxSession;
   readonly #layout: FileLayout;
   readonly #moved = new Set<string>();
   #folders?: ReturnType<typeof cachedFolders>;
   #lastElsewhere: [string, FileState][] = [];
 
-  constructor(session: Session, layout: FileLayout) {
+  constructor(session: SandboxSession, layout: FileLayout) {
     this.#session = session;
     this.#layout = layout;
   }

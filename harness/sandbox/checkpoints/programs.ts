@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import { quote } from "../channel/server.ts";
-import type { Session } from "../channel/session.ts";
+import type { SandboxSession } from "../channel/session.ts";
 import type { ObjectStore } from "../sandbox.ts";
 import { ArchiveWriter, END_OF_ARCHIVE, type Member, readMember } from "./archive.ts";
 
@@ -12,9 +12,9 @@ const GNU_CREATE = `${GNU} --sparse --ignore-failed-read --pax-option=delete=ati
 const GNU_EXTRACT = `${GNU} --delay-directory-restore`;
 
 /** Only `local` on a Mac has BSD's tar, which needs none of GNU's options to do the same. */
-const isGnu = ({ root }: Session) => root === "" || process.platform !== "darwin";
+const isGnu = ({ root }: SandboxSession) => root === "" || process.platform !== "darwin";
 
-const inRoot = ({ root }: Session, script: string) =>
+const inRoot = ({ root }: SandboxSession, script: string) =>
   `export LC_ALL=C COPYFILE_DISABLE=1 PATH=/usr/bin:/bin:$PATH; cd ${quote(`${root}/`)} || exit; ${script}`;
 
 export const relativeName = (path: string) => (path === "/" ? "." : `.${path}`);
@@ -22,7 +22,7 @@ export const relativeName = (path: string) => (path === "/" ? "." : `.${path}`);
 const nameList = (paths: string[]) => Buffer.from(paths.map((path) => `${relativeName(path)}\0`).join(""), "latin1");
 
 /** Runs `find` from each of `paths` that exists, and returns the records that it prints, each ended by a NUL. */
-export async function find(session: Session, paths: string[], expression: string): Promise<string[]> {
+export async function find(session: SandboxSession, paths: string[], expression: string): Promise<string[]> {
   if (paths.length === 0) return [];
   const search = `find "$@" ${expression} 2>/dev/null; [ $? -le 1 ]`;
   // Most lists are short enough for a command line, which saves three processes.
@@ -35,7 +35,11 @@ export async function find(session: Session, paths: string[], expression: string
 }
 
 /** Stores the files at `paths`, without what folders hold. One that has vanished has no member. */
-export async function archive(session: Session, paths: string[], store: ObjectStore): Promise<Map<string, Member>> {
+export async function archive(
+  session: SandboxSession,
+  paths: string[],
+  store: ObjectStore,
+): Promise<Map<string, Member>> {
   const writer = new ArchiveWriter(store);
   if (paths.length === 0) return writer.finish();
   let failure: unknown;
@@ -59,7 +63,7 @@ export async function archive(session: Session, paths: string[], store: ObjectSt
 
 /** `inPlace` rewrites files instead of replacing them, which is all that a mounted file allows. */
 export async function extract(
-  session: Session,
+  session: SandboxSession,
   members: Member[],
   get: ObjectStore["get"],
   { inPlace = false } = {},
@@ -85,7 +89,7 @@ export async function extract(
     .catch((error) => Promise.reject(failure ?? error));
 }
 
-export async function remove(session: Session, paths: string[]): Promise<void> {
+export async function remove(session: SandboxSession, paths: string[]): Promise<void> {
   if (paths.length === 0) return;
   await session.runScript("delete files", inRoot(session, "exec xargs -0 rm -rf --"), { input: nameList(paths) });
 }

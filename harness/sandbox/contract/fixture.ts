@@ -13,7 +13,7 @@ import type { SandboxSettings } from "../settings.ts";
 
 export type Checks = Record<string, (fixture: Fixture) => Promise<void>>;
 
-const PATIENCE_MS = 60_000;
+const WAIT_MS = 60_000;
 
 /** What a command prints. */
 export async function sh(sandbox: Sandbox, command: string, options: Partial<RunOptions> = {}): Promise<string> {
@@ -21,7 +21,7 @@ export async function sh(sandbox: Sandbox, command: string, options: Partial<Run
 }
 
 export async function awaitNoProcess(sandbox: Sandbox): Promise<void> {
-  for (const deadline = Date.now() + PATIENCE_MS; await sandbox.hasLiveProcess(); await sleep(0.05))
+  for (const deadline = Date.now() + WAIT_MS; await sandbox.hasLiveProcess(); await sleep(0.05))
     assert.ok(Date.now() < deadline, "a process is still alive");
 }
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { UsageError } from "../../../util/errors.ts";
-import type { Session } from "../channel/session.ts";
+import type { SandboxSession } from "../channel/session.ts";
 import type { Sandbox } from "../sandbox.ts";
 import { awaitNoProcess, type Checks, type Fixture, sh } from "./fixture.ts";
 
@@ -28,7 +28,7 @@ export const isolationChecks: Checks = {
       assert.equal(await sh(sandbox, "echo alive"), "alive\n", command);
     }
     // As when a background job does so while a file is being written.
-    const writing = (sandbox as Session).runScript("write", "kill -9 -1", { input: Buffer.alloc(200_000) });
+    const writing = (sandbox as SandboxSession).runScript("write", "kill -9 -1", { input: Buffer.alloc(200_000) });
     await assert.rejects(writing, /status 137/);
     assert.equal(await sh(sandbox, "echo alive"), "alive\n");
     await awaitNoProcess(sandbox);

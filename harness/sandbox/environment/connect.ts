@@ -2,7 +2,7 @@ import { isRecord } from "../../../util/json.ts";
 import type { BackendContext, PreparedTask, Shell } from "../backend.ts";
 import { Channel } from "../channel/channel.ts";
 import { quote } from "../channel/server.ts";
-import type { Connection, Session } from "../channel/session.ts";
+import type { SandboxConnection, SandboxSession } from "../channel/session.ts";
 import type { ImageAccess } from "../checkpoints/checkpointer.ts";
 import type { FileLayout } from "../checkpoints/listing.ts";
 import { CONTROL } from "../conventions.ts";
@@ -15,16 +15,16 @@ export interface TaskContext {
   prepared: PreparedTask;
   context: BackendContext;
   /** Makes a sandbox that the provider closes if nobody else has. */
-  adopt(connection: Connection, spec: EnvironmentSpec): Promise<Session>;
+  adopt(connection: SandboxConnection, spec: EnvironmentSpec): Promise<SandboxSession>;
 }
 
 /** What differs between a sandbox that starts from an image and one that is a host folder. */
-export interface SandboxFiles extends Pick<Connection, "workdir" | "root" | "disk" | "asUser"> {
+export interface SandboxFiles extends Pick<SandboxConnection, "workdir" | "root" | "disk" | "asUser"> {
   /** Shell lines that run at the start. */
   setup: string;
-  locate(session: Session): Promise<FileLayout>;
+  locate(session: SandboxSession): Promise<FileLayout>;
   /** Puts in what a task starts with. */
-  populate(session: Session): Promise<void>;
+  populate(session: SandboxSession): Promise<void>;
   image?: ImageAccess;
 }
 

@@ -1,6 +1,6 @@
 import { codeOf, messageOf, UsageError } from "../../../util/errors.ts";
 import { countUses } from "../../../util/shared.ts";
-import type { Connection, Session } from "../channel/session.ts";
+import type { SandboxConnection, SandboxSession } from "../channel/session.ts";
 import { Checkpointer } from "../checkpoints/checkpointer.ts";
 import { GIT_VARIABLES } from "../conventions.ts";
 import { DiskFull } from "../disk.ts";
@@ -19,7 +19,7 @@ export function environmentOf(task: TaskContext): Environment {
   async function connectOnce(
     home: string,
     untouched: boolean,
-  ): Promise<{ connection: Connection; files: SandboxFiles }> {
+  ): Promise<{ connection: SandboxConnection; files: SandboxFiles }> {
     const shell = requireShell(await prepared.start(home, untouched), kind);
     const letGo = hold();
     const dispose = async (exited: boolean) => {
@@ -61,7 +61,7 @@ export function environmentOf(task: TaskContext): Environment {
 
   async function open(
     home: string,
-    fill: (session: Session, files: SandboxFiles, from: Checkpointer) => Promise<void>,
+    fill: (session: SandboxSession, files: SandboxFiles, from: Checkpointer) => Promise<void>,
   ) {
     const { connection, files } = await connect(home);
     const session = await task.adopt(connection, { ...spec, env: { ...GIT_VARIABLES, ...spec.env } });

@@ -3,7 +3,7 @@ import { sleep } from "../../../util/abort.ts";
 import { memoized } from "../../../util/memo.ts";
 import type { Shell } from "../backend.ts";
 import { quote } from "../channel/server.ts";
-import type { Session } from "../channel/session.ts";
+import type { SandboxSession } from "../channel/session.ts";
 import { TICK_SECONDS } from "../checkpoints/checkpointer.ts";
 import { ImageFiles, type StartUntouched } from "../checkpoints/image-files.ts";
 import { type FileLayout, MOUNTED_FILES } from "../checkpoints/listing.ts";
@@ -41,7 +41,7 @@ export function imageFiles({ kind, spec, prepared }: TaskContext, shell: Shell, 
   const isOther = (user?: string): user is string => !prepared.singleUser && !isRoot(user);
   const handOver = isOther(defaultUser) ? `chown -R ${quote(defaultUser)} ${quote(workdir)}` : undefined;
 
-  async function locate(session: Session): Promise<FileLayout> {
+  async function locate(session: SandboxSession): Promise<FileLayout> {
     const script = `echo "$(</proc/self/mountinfo)"; exec date -r ${CONTROL}/born +%s.%N`;
     const lines = (await session.runScript("list its mounts", script)).toString("latin1").trim().split("\n");
     const startedMs = 1000 * Number.parseFloat(lines.pop() ?? "");
@@ -56,7 +56,7 @@ export function imageFiles({ kind, spec, prepared }: TaskContext, shell: Shell, 
   }
 
   /** An entrypoint prepares the container and then runs its arguments. Here those only say that it has got so far. */
-  async function runEntrypoint(session: Session): Promise<void> {
+  async function runEntrypoint(session: SandboxSession): Promise<void> {
     const words = config.Entrypoint ?? [];
     if (words.length === 0) return;
     const user = config.User || "root";

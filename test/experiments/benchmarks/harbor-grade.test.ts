@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { GraderError } from "../../../experiments/benchmarks/task.ts";
 import { checkTask } from "../../../experiments/check/solutions.ts";
-import { Session } from "../../../harness/sandbox/channel/session.ts";
+import { SandboxSession } from "../../../harness/sandbox/channel/session.ts";
 import { scratch } from "../../support/files.ts";
 import { describeNeeding, program, variable } from "../../support/needs.ts";
 import { chatServer, rowsOf, study } from "../../support/study.ts";
@@ -46,8 +46,8 @@ describe("a Harbor verifier", () => {
   test("that hangs is the agent's failure only if it ends on the reference solution", async () => {
     // The verifier's time runs out when it says that it hangs, and never because the machine is slow.
     const [SECONDS, HANG] = [777, "{ touch hung; sleep 600; }"];
-    const { run } = Session.prototype;
-    const clock = vi.spyOn(Session.prototype, "run").mockImplementation(function (command, options) {
+    const { run } = SandboxSession.prototype;
+    const clock = vi.spyOn(SandboxSession.prototype, "run").mockImplementation(function (command, options) {
       if (options.timeoutSeconds !== SECONDS) return run.call(this, command, options);
       const timeUp = new AbortController();
       const watch = setInterval(() => existsSync(join(this.workdir, "hung")) && timeUp.abort(), 20);

@@ -6,10 +6,10 @@ import type { BackendContext, SandboxBackend, Shell } from "../../backend.ts";
 import { HOSTNAME } from "../../conventions.ts";
 import { MOUNT_ROOT, type Mount, mountsOf } from "../../mounts.ts";
 import { type EnvironmentSpec, type LimitName, SandboxError } from "../../sandbox.ts";
-import { LIMIT_NAMES, type Limits } from "../../settings.ts";
+import { LIMIT_NAMES, type ResourceLimits } from "../../settings.ts";
 import { READ_LIMITS } from "../engine-limits.ts";
 import type { SwerexClient } from "./client.ts";
-import { type Announcement, launchServer, type Server, scriptPath } from "./launch.ts";
+import { launchServer, type Server, type ServerAddress, scriptPath } from "./launch.ts";
 import { BridgeStreams, SPOOL } from "./streams.ts";
 
 /** A server that hears nothing for this long ends itself, as after the loss of this machine. */
@@ -27,14 +27,14 @@ const FINGERPRINT = `find / -xdev -type f ! -path '/etc/host*' ! -path /etc/reso
   -printf '%p %s %T@\\n' | LC_ALL=C sort | sha256sum`;
 
 interface Description {
-  image: NonNullable<Announcement["image"]> & { platform: string };
+  image: NonNullable<ServerAddress["image"]> & { platform: string };
   /** Whether the start command named the image, and so can be asked for the same one again. */
   isNamed: boolean;
   enforces: LimitName[];
 }
 
 /** Each limit that the server's control group shows. */
-function limitsIn(text: string, { cpus = 0, memoryMb, processes }: Limits): LimitName[] {
+function limitsIn(text: string, { cpus = 0, memoryMb, processes }: ResourceLimits): LimitName[] {
   const seen = text.split(/\s+/).map(Number);
   const values = {
     cpus: cpus ? [Math.round(cpus * 100_000)] : [],
@@ -45,7 +45,7 @@ function limitsIn(text: string, { cpus = 0, memoryMb, processes }: Limits): Limi
 }
 
 /** Asks the server for what its start command did not say. */
-async function describe({ client, image, enforces }: Server, limits: Limits): Promise<Description> {
+async function describe({ client, image, enforces }: Server, limits: ResourceLimits): Promise<Description> {
   const bash = async (script: string) => (await client.execute("describe itself", ["bash", "-c", script])).trim();
   const [machine, workdir] = (await bash("uname -m; pwd")).split("\n");
   return {

@@ -12,7 +12,7 @@ const SLOW_SECONDS = 290;
 /** What SWE-ReX answers when the request itself raised an exception. */
 const EXCEPTION = 511;
 
-interface Patience {
+interface Timeouts {
   /** For one attempt. */
   seconds?: number;
   /** For all of them. */
@@ -48,8 +48,8 @@ export class SwerexClient {
     return String((await this.#post("read_file", { path })).content);
   }
 
-  async writeFile(path: string, content: string, patience?: Patience): Promise<void> {
-    await this.#post("write_file", { path, content }, patience);
+  async writeFile(path: string, content: string, timeouts?: Timeouts): Promise<void> {
+    await this.#post("write_file", { path, content }, timeouts);
   }
 
   async upload(path: string, bytes: Buffer): Promise<void> {
@@ -59,13 +59,13 @@ export class SwerexClient {
     await this.#request("upload", { body }, { seconds: SLOW_SECONDS });
   }
 
-  #post(route: string, data: object, patience?: Patience, headers = {}) {
+  #post(route: string, data: object, timeouts?: Timeouts, headers = {}) {
     const init = { body: JSON.stringify(data), headers: { "Content-Type": "application/json", ...headers } };
-    return this.#request(route, init, patience);
+    return this.#request(route, init, timeouts);
   }
 
-  async #request(route: string, init: RequestInit, patience: Patience = {}): Promise<Record<string, unknown>> {
-    const { seconds = QUICK_SECONDS, outageSeconds = OUTAGE_SECONDS } = patience;
+  async #request(route: string, init: RequestInit, timeouts: Timeouts = {}): Promise<Record<string, unknown>> {
+    const { seconds = QUICK_SECONDS, outageSeconds = OUTAGE_SECONDS } = timeouts;
     let deadline: number | undefined;
     for (let pause = 0.02; ; pause = Math.min(1.5 * pause, 0.5)) {
       const answer = await this.#attempt(route, init, seconds);

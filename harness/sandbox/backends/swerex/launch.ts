@@ -42,15 +42,15 @@ const announcementSchema = z.object({
 });
 
 /** What a start command prints. */
-export type Announcement = z.output<typeof announcementSchema>;
+export type ServerAddress = z.output<typeof announcementSchema>;
 
 /** A line of JSON, or an address and a token. */
-function announcementIn(line: string): Announcement | undefined {
+function announcementIn(line: string): ServerAddress | undefined {
   const [url, token, ...rest] = line.trim().split(/\s+/);
   return announcementSchema.safeParse(parseJson(line) ?? (rest.length === 0 && { url, token })).data;
 }
 
-export interface Server extends Announcement {
+export interface Server extends ServerAddress {
   client: SwerexClient;
   /** Closes the start command's input, and waits for it to end. */
   stop(): Promise<void>;
@@ -84,8 +84,8 @@ export async function launchServer({ start, cwd, variables, seconds, signal }: L
     const said = tokens.reduce((text, token) => text.replaceAll(token, "[token]"), stderr).trim();
     gone.abort(new SandboxError(`The start command of swerex ${problem}. ${said.slice(-1500)}`.trim()));
   };
-  let announced: Announcement | undefined;
-  const announcement = new Promise<Announcement>((resolve) => {
+  let announced: ServerAddress | undefined;
+  const announcement = new Promise<ServerAddress>((resolve) => {
     createInterface(child.stdout).on("line", (line) => {
       if (announced) return;
       announced = announcementIn(line);

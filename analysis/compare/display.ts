@@ -186,6 +186,7 @@ export function cautions(source: Source, answers: QueryResult[]): string[] {
   });
   const partial = source.metric ? countWhere(tests, ({ pairs, planned_pairs }) => pairs < planned_pairs) : 0;
   const sparse = countWhere(tests, ({ interval, wins, losses }) => interval === "t" && wins + losses < ENOUGH_TASKS);
+  const undiverged = countWhere(tests, ({ diverged }) => diverged === 0);
   const notes = [
     source.interim &&
       "Interim: some episodes are pending. Testing again as they arrive raises the rate of false findings.",
@@ -195,6 +196,8 @@ export function cautions(source: Source, answers: QueryResult[]): string[] {
     withoutBaselines.length > 0 &&
       `No baseline, and so no test, for ${withoutBaselines.length > 1 ? `${withoutBaselines.length} cells such as ` : ""}${withoutBaselines[0]}.`,
     ...reversals,
+    undiverged > 0 &&
+      `In ${undiverged} of ${plural(tests.length, "test")}, the arms never sent different requests, so the treatment was not put to the test.`,
     partial > 0 &&
       `In ${partial} of ${plural(tests.length, "test")}, some tasks lack ${source.metric} in an arm and are left out.`,
     sparse > 0 &&

@@ -196,6 +196,17 @@ test("sub-agents with hooks of their own can be started side by side", async () 
   expect([row.started, trajectory.turns[0].calls[0].result.text]).toEqual([2, "finished,finished"]);
 });
 
+test("compare says when an option that is read never changed a request", async () => {
+  const idle = `export const options = z.object({ after: z.int().default(50) });
+    export default (_, { after }) => { let turn = 0; return { aside: () => (++turn > after ? "Hurry." : "") }; };`;
+  const caution = async (values) => {
+    const { run } = await play({ idle }, playing(["true"]), { sweep: { "idle.after": values } });
+    return (await ablate(["compare", run.dir])).stderr;
+  };
+  expect(await caution([50, 60])).toContain("In 1 of 1 test, the arms never sent different requests");
+  expect(await caution([50, 1])).not.toContain("never sent");
+});
+
 test("metrics are columns again after an export and an import", async () => {
   const counter = `export default () => ({ *afterTool() { yield* metric("seen", 0.5); yield* metric("turns", 7); } });`;
   const { run, grid } = await play({ counter }, playing(["true"]), { sweep: { counter: ["off", "on"] } });

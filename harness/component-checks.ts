@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { isRecord } from "../util/json.ts";
-import { literalPattern, suggest } from "../util/text.ts";
+import { suggest } from "../util/text.ts";
 import { HOOKS } from "./component.ts";
+import { fieldsOf, misspeltField } from "./config/fields.ts";
 import { explainIssues, showPath } from "./config/issues.ts";
 import { TOOL_LABELS } from "./effects.ts";
 import type { History, HistoryTurn } from "./history.ts";
@@ -11,22 +12,16 @@ import type { History, HistoryTurn } from "./history.ts";
 
 const COMPONENT_FIELDS = ["system", "tools", "aside", ...HOOKS];
 const TOOL_FIELDS = ["name", "description", "schema", "run", "readOnly", "label", "offered"];
+const INERT_FIELDS = ["name", "description", "constructor"];
 
-/** The object and its classes' prototypes. */
-function prototypeChain(object: object): object[] {
-  const parent: object | null = Object.getPrototypeOf(object);
-  return parent ? [object, ...prototypeChain(parent)] : [];
-}
+/** Whether the component's own code may use a field of this name. */
+type UsesField = (name: string) => boolean;
 
-/** Names a field that neither the harness nor the object's own methods use. `inert` ones only document it. */
-function unusedField(object: object, known: string[], inert: string[] = []): string | undefined {
-  const fields = prototypeChain(object).flatMap((each) => Object.entries(Object.getOwnPropertyDescriptors(each)));
-  const functions = fields.flatMap(([, { value, get }]) => [value, get].filter((each) => typeof each === "function"));
-  const usesItself = (field: string) =>
-    functions.some((each) => new RegExp(`\\bthis\\s*\\??\\.${literalPattern(field)}(?!\\w)`).test(String(each)));
-  const [field, { value } = {}] =
-    fields.find(([name]) => ![...known, ...inert, "constructor"].includes(name) && !usesItself(name)) ?? [];
-  return field && `there is no ${typeof value === "function" ? "hook" : "field"} "${field}". ${suggest(field, known)}`;
+/** Names a field that is misspelt, or that neither the harness nor the component uses. */
+function unusedField(object: object, known: string[], usesField: UsesField): string | undefined {
+  const [unused] =
+    fieldsOf(object).find(([name]) => ![...known, ...INERT_FIELDS].includes(name) && !usesField(name)) ?? [];
+  return misspeltField(object, known) ?? (unused && `there is no field "${unused}". ${suggest(unused, known)}`);
 }
 
 function functionProblem(field: string, value: unknown, kind: "generator" | "plain"): string | undefined {
@@ -39,7 +34,7 @@ function functionProblem(field: string, value: unknown, kind: "generator" | "pla
   return `${field} is async. Make it a generator (function*), and use yield* in place of await.`;
 }
 
-function toolProblem(tool: unknown): string | undefined {
+function toolProblem(tool: unknown, usesField: UsesField = () => true): string | undefined {
   if (!isRecord(tool) || typeof tool.name !== "string" || typeof tool.run !== "function") {
     return "each tool needs a name, a description, a schema and run.";
   }
@@ -48,19 +43,22 @@ function toolProblem(tool: unknown): string | undefined {
     return `${tool.name} has the unknown label "${tool.label}". ${suggest(String(tool.label), TOOL_LABELS)}`;
   }
   const problem =
-    unusedField(tool, TOOL_FIELDS) ??
+    unusedField(tool, TOOL_FIELDS, usesField) ??
     functionProblem("run", tool.run, "generator") ??
     functionProblem("offered", tool.offered, "plain");
   return problem && `in the tool ${tool.name}, ${problem}`;
 }
 
-export function componentProblem(component: Record<string, unknown>): string | undefined {
+export function componentProblem(
+  component: Record<string, unknown>,
+  usesField: UsesField = () => true,
+): string | undefined {
   const { system = "", tools = [], aside } = component;
   if (typeof system !== "string") return "system must be text.";
   if (!Array.isArray(tools)) return "tools must be a list.";
   return [
-    unusedField(component, COMPONENT_FIELDS, ["name", "description"]),
-    ...tools.map(toolProblem),
+    unusedField(component, COMPONENT_FIELDS, usesField),
+    ...tools.map((tool) => toolProblem(tool, usesField)),
     functionProblem("aside", aside, "plain"),
     ...HOOKS.map((hook) => functionProblem(hook, component[hook], "generator")),
   ].find(Boolean);

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
+import { mapValues } from "../util/collections.ts";
 import { messageOf, UsageError } from "../util/errors.ts";
-import { isRecord, type JsonObject } from "../util/json.ts";
+import { isRecord, type Json, type JsonObject } from "../util/json.ts";
 import { readOnOff } from "../util/on-off.ts";
 import { literalPattern } from "../util/text.ts";
 import type { Component, ComponentFactory } from "./component.ts";
@@ -12,7 +13,6 @@ import { optionsReadBy } from "./config/modules/option-reads.ts";
 import type { UserFile } from "./config/modules.ts";
 
 const COMMENT = /^\s*(?:\/\/.*|\/\*[\s\S]*?\*\/)/gm;
-const EVERY_KEY = "*";
 const MAY_READ_ANY_KEY = /\boptions\s*\[|\bObject\.(values|entries)\b|\bJSON\.stringify\b|\.\.\.(\w+\.)?options\b/;
 
 /** A value, and what else its author may have meant by it: YAML reads `on` and a quoted number as text. */
@@ -106,7 +106,7 @@ export class ComponentFile {
       }
     });
     const valid = isRecord(made) && !(made instanceof Promise) && (!needs || typeof made[needs] === "function");
-    const problem = valid ? componentProblem(made) : `${expected}.`;
+    const problem = valid ? componentProblem(made, (field) => this.#usesField(field)) : `${expected}.`;
     if (problem) throw new UsageError(`${this.name}: ${problem}`);
     const factory: ComponentFactory = (each) =>
       this.userFile.record(() => call(each, structuredClone) as Component).value;
@@ -123,7 +123,6 @@ export class ComponentFile {
 
   /** Exact where the code only takes its options' fields. Where it passes them on, any mention of the key counts. */
   readsOption(key: string): boolean {
-    if (this.#optionsRead.has(EVERY_KEY)) return true;
     this.#readsInSyntax ??= { keys: this.#findReads() };
     if (this.#readsInSyntax.keys) return this.#readsInSyntax.keys.has(key);
     if (this.#optionsRead.has(key) || MAY_READ_ANY_KEY.test(this.#code)) return true;
@@ -150,17 +149,25 @@ export class ComponentFile {
     return count;
   }
 
-  #trackingReads<T extends object>(options: T): T {
-    const read = this.#optionsRead;
-    return new Proxy(structuredClone(options), {
-      get(target, key) {
-        read.add(String(key));
-        return Reflect.get(target, key);
+  /** Whether its code takes a field of this name from any object. */
+  #usesField(name: string): boolean {
+    const word = literalPattern(name);
+    const use = new RegExp(`[^.]\\.${word}\\b|\\{[^{}]*\\b${word}\\b[^{}]*\\}\\s*=\\s*this\\b|\\bthis\\s*\\[`);
+    return this.userFile.sources.packages.size > 0 || use.test(this.#code);
+  }
+
+  /** It has getters and is no `Proxy`, which a factory could not clone. */
+  #trackingReads(options: JsonObject): JsonObject {
+    const values = structuredClone(options);
+    const accessors = mapValues(values, (_, key) => ({
+      enumerable: true,
+      configurable: true,
+      get: () => {
+        this.#optionsRead.add(key);
+        return values[key];
       },
-      ownKeys(target) {
-        read.add(EVERY_KEY);
-        return Reflect.ownKeys(target);
-      },
-    });
+      set: (value: Json) => Object.assign(values, { [key]: value }),
+    }));
+    return Object.defineProperties({}, accessors);
   }
 }

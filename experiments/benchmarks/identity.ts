@@ -2,7 +2,9 @@ import { existsSync, statSync } from "node:fs";
 import { isAbsolute, join, relative, resolve, sep } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
+import { misspeltField } from "../../harness/config/fields.ts";
 import { explainIssues, showPath } from "../../harness/config/issues.ts";
+import type { EnvironmentSpec } from "../../harness/sandbox/sandbox.ts";
 import { UsageError } from "../../util/errors.ts";
 import { digest, isRecord } from "../../util/json.ts";
 import type { TaskDefinition } from "./format.ts";
@@ -20,6 +22,25 @@ const hostFolder = z
     "expected the absolute path of a folder",
   );
 
+const environmentSchema = z
+  .strictObject({
+    image: z.union([z.object({ name: z.string() }), z.object({ buildContext: hostFolder })]),
+    files: hostFolder,
+    env: z.record(z.string(), z.string()),
+    network: z.enum(["public", "none"]),
+    workdir: z.string(),
+    user: z.string(),
+    prelude: z.string(),
+    cpus: z.number().positive(),
+    memoryMb: z.number().positive(),
+    buildSeconds: z.number().positive(),
+    sidecars: z.unknown(),
+    mounts: z.unknown(),
+    hostSocket: z.unknown(),
+    healthcheck: z.unknown(),
+  } satisfies Record<keyof EnvironmentSpec, z.ZodType>)
+  .partial();
+
 const definitionSchema = z.looseObject({
   name: z.string().min(1).max(200),
   instruction: z.string().min(1),
@@ -32,15 +53,12 @@ const definitionSchema = z.looseObject({
   folderParts: z.array(z.string()).optional(),
   workspace: z.string().optional(),
   referencePatch: z.string().optional(),
-  environment: z
-    .looseObject({
-      image: z.union([z.object({ name: z.string() }), z.object({ buildContext: hostFolder })]).optional(),
-      files: hostFolder.optional(),
-      env: z.record(z.string(), z.string()).optional(),
-      network: z.enum(["public", "none"]).optional(),
-    })
-    .optional(),
+  onlyIfNamed: z.boolean().optional(),
+  environment: environmentSchema.optional(),
 });
+
+/** A dataset's own column is often one letter from a shorter name, such as `step` or `kinds`. */
+const MISSPELLABLE_FIELDS = Object.keys(definitionSchema.shape).filter((name) => name.length > 6);
 
 const isInside = (path: string, folder: string) => path === folder || path.startsWith(folder + sep);
 
@@ -65,7 +83,12 @@ export function checkDefinition(definition: TaskDefinition, format: string): voi
   const { error } = definitionSchema.safeParse(definition, { reportInput: true });
   const [problem] = error ? explainIssues(error.issues, definitionSchema) : [];
   if (problem) fail(`${showPath(problem.path)}: ${problem.message}`);
+  const misspelt = misspeltField(definition, MISSPELLABLE_FIELDS);
+  if (misspelt) fail(`${misspelt} If it is a field of your own, rename it.`);
   for (const [key, value] of Object.entries(definition)) {
+    const isMisplaced =
+      (key === "files" || key === "image") && value && environmentSchema.shape[key].safeParse(value).success;
+    if (isMisplaced && !definition.environment?.[key]) fail(`put ${key} under environment, or rename it.`);
     if (["format", "hash", "source", "filesHash"].includes(key)) fail(`the field ${key} is reserved. Rename it.`);
     if (!isJson(value)) fail(`${key} must be a JSON value, since a task is hashed and sent to workers.`);
   }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { misspeltField } from "../../harness/config/fields.ts";
 import { explainIssues, type KeyPath, showPath } from "../../harness/config/issues.ts";
 import { loadUserFile, USER_FILE, type UserFile } from "../../harness/config/modules.ts";
 import { UsageError } from "../../util/errors.ts";
@@ -6,6 +7,20 @@ import { digest, isRecord } from "../../util/json.ts";
 import type { BenchmarkFormat } from "./format.ts";
 import { BUILT_IN_FORMATS } from "./registry.ts";
 import { type BenchmarkSettings, builtInFormat, optionsIn } from "./settings.ts";
+
+const OPTIONAL_MEMBERS: (keyof BenchmarkFormat)[] = [
+  "options",
+  "checkPath",
+  "defaultPath",
+  "download",
+  "logJudges",
+  "readPredictions",
+  "fromFlags",
+  "referencePatches",
+  "recognize",
+  "results",
+  "exportFiles",
+];
 
 export interface LoadedFormat {
   format: BenchmarkFormat;
@@ -28,6 +43,10 @@ export async function loadFormat(name: string, baseDir: string): Promise<LoadedF
   if (!isRecord(format) || typeof format.load !== "function" || typeof format.open !== "function") {
     throw new UsageError(`${name}: its default export must be a benchmark format, with the functions load and open.`);
   }
+  const misspelt = misspeltField(format, OPTIONAL_MEMBERS);
+  if (misspelt) throw new UsageError(`${name}: ${misspelt}`);
+  // Components and back ends export their options, so a format may too.
+  if (file.exports.options) format.options ??= file.exports.options;
   return {
     format: format as unknown as BenchmarkFormat,
     file,

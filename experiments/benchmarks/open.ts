@@ -1,3 +1,4 @@
+import { misspeltField } from "../../harness/config/fields.ts";
 import type { Grade } from "../../harness/effects.ts";
 import {
   type Environment,
@@ -13,6 +14,8 @@ import { SandboxGradings, type Work } from "./gradings.ts";
 import { loadFormat } from "./load-format.ts";
 import { StepGrading } from "./steps.ts";
 import { GraderError, type OpenTask, type Task } from "./task.ts";
+
+const GRADER_FIELDS: (keyof Grader)[] = ["environment", "setUp", "solve", "grade", "gradePatch", "steps"];
 
 function withSetUp(environment: Environment, grader: Grader): Environment {
   if (!grader.setUp) return environment;
@@ -37,10 +40,13 @@ function checkGrade(grade: Grade, format: string): Grade {
     isRecord(grade) &&
     typeof grade.resolved === "boolean" &&
     Number.isFinite(grade.reward) &&
-    typeof grade.log === "string"
+    typeof grade.log === "string" &&
+    Array.isArray(grade.flags ?? [])
   )
     return grade;
-  throw new UsageError(`${format}: grade must return { resolved: true or false, reward: a number, log: text }.`);
+  throw new UsageError(
+    `${format}: grade must return { resolved: true or false, reward: a number, log: text }, and any flags as a list.`,
+  );
 }
 
 async function formatOf({ format: name, source }: Task) {
@@ -66,6 +72,8 @@ export async function openTask(task: Task, provider: SandboxProvider, signal?: A
     const grader = await (await formatOf(task)).open(task, { prepare, provider });
     if (typeof grader?.grade !== "function")
       throw new UsageError(`${task.format}: open must return an object with the function grade.`);
+    const misspelt = task.source && misspeltField(grader, GRADER_FIELDS);
+    if (misspelt) throw new UsageError(`${task.format}: in what open returns, ${misspelt}`);
     const environment = withSetUp(await prepare(grader.environment ?? task.environment), grader);
     const grade = async (work: Work, home: string, signal?: AbortSignal) => {
       const setup = { grader, environment, referencePatch: task.referencePatch, home, signal };

@@ -10,6 +10,9 @@ const MAX_IN_A_ROW = 3;
 /** Other sandboxes may still be deleting their files. */
 const SECONDS_BEFORE_CONTROLS = [0, 0.25, 0.5, 1, 2, 4];
 
+const CONTROL_MARGIN = 1.25;
+const SHORTEST_SILENCE_SECONDS = 0.5;
+
 /** Steps that were under way when the disk filled are tried again one at a time, so only its cause fails again. */
 const oneAtATime = pLimit(1);
 
@@ -58,6 +61,7 @@ export class SandboxFaults {
     if (isDiskFull(error)) return this.#judgeFullDisk(error);
     if (error instanceof SandboxLost && ++this.#losses < MAX_IN_A_ROW) return undefined;
     await this.#control();
+    if (error instanceof SandboxLost && error.seconds) await this.#controlForTimeLimits(error.seconds);
     return { flag: "sandbox_broken", reason: `The agent broke its sandbox. ${messageOf(error)}` };
   }
 
@@ -72,6 +76,25 @@ export class SandboxFaults {
     throw new SandboxError(
       `The sandboxes' disk has only ${Math.round(freeBytes / 2 ** 20)} MB free, too little for this episode.`,
     );
+  }
+
+  /** A hosted sandbox may end at some age, or after some silence. So one without the agent's work must outlast both. */
+  async #controlForTimeLimits({ alive, silent }: { alive: number; silent: number }): Promise<void> {
+    const seconds = CONTROL_MARGIN * Math.max(silent, SHORTEST_SILENCE_SECONDS);
+    const sandbox = await this.#startControl();
+    try {
+      for (let left = CONTROL_MARGIN * alive; left > 0; left -= seconds) {
+        await sandbox.run(`sleep ${seconds}`, { timeoutSeconds: seconds + 60, bare: true, signal: this.#signal });
+        this.#signal.throwIfAborted();
+      }
+    } catch (error) {
+      if (!(error instanceof SandboxLost)) throw error;
+      throw new SandboxError(
+        `A sandbox that only waits is lost too, so its back end may limit its age or its idle time. ${error.message}`,
+      );
+    } finally {
+      await sandbox.close();
+    }
   }
 
   /** Resolves to the space on its disk, once a new sandbox can run a command. */

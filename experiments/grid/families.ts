@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { type Arm, UNSET_VALUES } from "../../harness/config/arm.ts";
 import type { KeyPath } from "../../harness/config/issues.ts";
 import { groupBy } from "../../util/collections.ts";
@@ -182,13 +183,31 @@ function implied({ axes, defaults, swept }: Design, placements: Placement[], pai
   });
 }
 
-/** The grid's families of tests. Unless `compare` is empty, every arm that has another beside it is in one. */
+/** `alone` have no other arm on their model and benchmark. It refuses an arm that is alone wherever it runs. */
+function checkUntested(alone: Placement[], placements: Placement[], { cells }: LabelledDesign, fail: Fail): string[] {
+  if (cells.length < 2 || alone.length === 0) return [];
+  const untested = new Set(alone);
+  const labelOf = new Map(cells.map(({ key, label }) => [key, label]));
+  const never = cells.find(({ key }) => placements.every((each) => each.cell.key !== key || untested.has(each)));
+  if (never) {
+    fail(
+      ["exclude"],
+      `the arm "${never.label}" would be in no test, since no other arm runs on its model and benchmark. ` +
+        "Let one run there, compare by model, or set compare: [].",
+    );
+  }
+  const names = alone.map(({ cell, model, benchmark }) => `${labelOf.get(cell.key)} with ${model} on ${benchmark}`);
+  return [`These are in no test, since no other arm runs on their model and benchmark: ${names.join("; ")}.`];
+}
+
+/** The grid's families of tests. Unless `compare` is empty, every arm is in one. */
 export function planFamilies(
   settings: GridSettings,
   design: LabelledDesign,
   placements: Placement[],
   fail: Fail,
-): PlannedFamily[] {
+): { families: PlannedFamily[]; notices: string[] } {
+  const notices: string[] = [];
   const pairing = new Pairing(design, placements);
   const labels = new Map(design.cells.map(({ key, label }) => [key, label]));
   const models = [...new Set(placements.map(({ model }) => model))];
@@ -217,16 +236,26 @@ export function planFamilies(
       const comparison = { by, baseline: { [by]: "off" } };
       planned.push({
         ...comparison,
-        tests: pairing.tests(comparison).filter(({ treatment }) => untested.has(treatment)),
+        tests: pairing
+          .tests(comparison)
+          .filter(({ treatment, baseline }) => untested.has(treatment) || untested.has(baseline)),
       });
     }
     const tests = pairing.againstNearest(pairing.untested(planned.flatMap((family) => family.tests)));
     for (const [cell, own] of groupBy(tests, ({ baseline }) => baseline.cell)) {
       planned.push({ by: "arm", baseline: { arm: labels.get(cell.key) }, tests: own });
     }
+    const alone = pairing.untested(planned.flatMap((family) => family.tests));
+    notices.push(...checkUntested(alone, placements, design, fail));
   }
 
-  return planned.flatMap(({ by, baseline, tests }) =>
+  const unique = planned.filter(
+    (_, index) =>
+      index >= comparisons.length ||
+      index === comparisons.findIndex((each) => isDeepStrictEqual(each, comparisons[index])),
+  );
+
+  const families = unique.flatMap(({ by, baseline, tests }) =>
     Object.keys(settings.benchmarks)
       .map((benchmark) => ({
         benchmark,
@@ -236,4 +265,5 @@ export function planFamilies(
       }))
       .filter((family) => family.tests.length > 0),
   );
+  return { families, notices };
 }

@@ -159,6 +159,7 @@ export async function expandGrid(file: string, settings: GridSettings, fail: Fai
     ...Object.values(scripts),
     ...running.cells.flatMap(({ arm }) => componentFiles(arm)).flatMap((name) => axes.file(name)?.userFile ?? []),
   ];
+  const planned = planFamilies(settings, running, placements, fail);
   return {
     file,
     baseDir,
@@ -167,8 +168,8 @@ export async function expandGrid(file: string, settings: GridSettings, fail: Fai
     axes: design.columns,
     arms: running.cells,
     placements,
-    families: planFamilies(settings, running, placements, fail),
-    notices,
+    families: planned.families,
+    notices: [...notices, ...planned.notices],
     scripts,
     sandboxHashes: backend?.file.hashes() ?? {},
     userFiles: [...new Set(userFiles)],

@@ -37,13 +37,13 @@ export class Interruption {
   }
 
   /** Only a command is killed: a typed tool that stopped halfway could leave half a file. */
-  readonly operate: typeof performOperation = (effect, site) => {
-    if (effect.operation !== "bash") return performOperation(effect, site);
+  readonly operate: typeof performOperation = (effect, access) => {
+    if (effect.operation !== "bash") return performOperation(effect, access);
     const run: Sandbox["run"] = async (command, options) => {
-      const result = await site.sandbox.run(command, { ...options, signal: this.#or(options.signal) });
+      const result = await access.sandbox.run(command, { ...options, signal: this.#or(options?.signal) });
       return this.raised && result.timedOut ? { ...result, timedOut: false, exitCode: INTERRUPTED_EXIT_CODE } : result;
     };
-    return performOperation(effect, { ...site, sandbox: Object.assign(Object.create(site.sandbox), { run }) });
+    return performOperation(effect, { ...access, sandbox: Object.assign(Object.create(access.sandbox), { run }) });
   };
 
   #or(signal: AbortSignal | undefined): AbortSignal {

@@ -6,7 +6,7 @@ import { containerBackend } from "./backends/container.ts";
 import { localBackend } from "./backends/local.ts";
 import { SandboxSession } from "./channel/session.ts";
 import type { TaskContext } from "./environment/connect.ts";
-import { environmentOf, rethrowAsSandboxError } from "./environment/environment.ts";
+import { cleanUp, environmentOf, rethrowAsSandboxError } from "./environment/environment.ts";
 import { mountPaths, mountsOf, refuseHidden } from "./mounts.ts";
 import {
   type EnvironmentSpec,
@@ -17,7 +17,7 @@ import {
 } from "./sandbox.ts";
 import { Scratch } from "./scratch.ts";
 import { LIMIT_NAMES, limitsFor, type SandboxSettings } from "./settings.ts";
-import { loadUserBackend } from "./user-backend.ts";
+import { loadUserBackend, refuseMisspelt } from "./user-backend.ts";
 
 export interface SandboxOptions {
   settings: SandboxSettings;
@@ -130,7 +130,7 @@ export function openSandboxes(options: SandboxOptions): SandboxProvider {
   async function closeAll(): Promise<void> {
     const ends = await Promise.allSettled([...open].map((session) => session.close()));
     for (const found of await Promise.allSettled(backends.values())) {
-      if (found.status === "fulfilled") await found.value.close?.();
+      if (found.status === "fulfilled") await cleanUp(() => found.value.close?.(), notify);
     }
     await scratch?.then(
       (opened) => opened.close(),
@@ -150,6 +150,7 @@ export function openSandboxes(options: SandboxOptions): SandboxProvider {
       refuseHidden(mountsOf(spec), hidden);
       const prepared = await (async () => backend.prepare(spec, signal))().catch(rethrowAsSandboxError(kind));
       if (typeof prepared?.start !== "function") throw new UsageError(`${kind}: prepare() must give a start method.`);
+      refuseMisspelt(kind, prepared, "task");
       if (spec.image && !prepared.image) {
         await prepared.release?.();
         throw new UsageError(`${describe(spec.image)}, and prepare() in ${kind} did not say which image it will run.`);

@@ -49,7 +49,8 @@ export interface MountPaths {
 }
 
 export interface RunOptions {
-  timeoutSeconds: number;
+  /** Default: 600. */
+  timeoutSeconds?: number;
   /** Absolute, or relative to the working directory. */
   cwd?: string;
   env?: Record<string, string>;
@@ -80,11 +81,11 @@ export interface Sandbox {
   readonly root: string;
   readonly sidecars?: Sidecars;
   /** Runs `command` in a fresh bash with no input. Jobs that it leaves behind live until `close`. */
-  run(command: string, options: RunOptions): Promise<RunResult>;
-  /** Rejects with `FileError`. */
-  read(path: string, maxBytes: number): Promise<Buffer>;
+  run(command: string, options?: RunOptions): Promise<RunResult>;
+  /** Rejects with `FileError`, also for a file over `maxBytes`, which is 64 MiB by default. */
+  read(path: string, maxBytes?: number): Promise<Buffer>;
   /** Makes parent folders, and keeps an existing file's mode. Rejects with `FileError`. */
-  write(path: string, bytes: Uint8Array): Promise<void>;
+  write(path: string, content: Uint8Array | string): Promise<void>;
   /** Replaces the folder `path` with a copy of a host folder. */
   upload(hostFolder: string, path: string): Promise<void>;
   /** The path in the sandbox of a static Linux or native host program that we bring along, if it can run there. */
@@ -153,6 +154,8 @@ export class SandboxError extends Error {
 /** The sandbox died. The episode can go on in a new one. */
 export class SandboxLost extends SandboxError {
   override name = "SandboxLost";
+  /** How long it had run, and for how long of that it had lately printed nothing. */
+  seconds?: { alive: number; silent: number };
 }
 
 /** The sandbox is there, and can no longer start a shell. */

@@ -1,14 +1,42 @@
 import { z } from "zod";
 import { messageOf, UsageError } from "../../util/errors.ts";
 import { isRecord } from "../../util/json.ts";
+import { misspeltField } from "../config/fields.ts";
 import { explainIssues, showPath } from "../config/issues.ts";
-import { loadUserFile, type UserFile } from "../config/modules.ts";
-import { type BackendContext, BackendUnavailable, type SandboxBackend } from "./backend.ts";
+import { loadUserFile, USER_FILE, type UserFile } from "../config/modules.ts";
+import {
+  type BackendContext,
+  BackendUnavailable,
+  type PreparedTask,
+  type SandboxBackend,
+  type Shell,
+} from "./backend.ts";
 import type { SandboxSettings } from "./settings.ts";
 
 export interface UserBackend {
   file: UserFile;
   create(context: BackendContext): Promise<SandboxBackend>;
+}
+
+const OPTIONAL_FIELDS = {
+  backend: ["whyNot", "canMount", "canRunSidecars", "expect", "close"] satisfies (keyof SandboxBackend)[],
+  task: ["image", "enforces", "singleUser", "takesTurns", "recover", "release"] satisfies (keyof PreparedTask)[],
+  shell: [
+    "close",
+    "ready",
+    "startSidecars",
+    "hosts",
+    "setup",
+    "beforeCommand",
+    "ripgrep",
+    "writableLayer",
+    "rootFolder",
+  ] satisfies (keyof Shell)[],
+};
+
+export function refuseMisspelt(kind: string, object: object, what: keyof typeof OPTIONAL_FIELDS): void {
+  const misspelt = USER_FILE.test(kind) && misspeltField(object, OPTIONAL_FIELDS[what]);
+  if (misspelt) throw new UsageError(`${kind}: ${misspelt}`);
 }
 
 /** Loads the file that `sandbox.kind` names and checks its options. Throws a `UsageError`. Nothing is started. */
@@ -28,13 +56,15 @@ export async function loadUserBackend({ kind, options = {} }: SandboxSettings, b
   return {
     file,
     async create(context) {
+      let backend: unknown;
       try {
-        const backend: unknown = await factory(context, parsed.data);
-        if (isRecord(backend) && typeof backend.prepare === "function") return backend as unknown as SandboxBackend;
+        backend = await factory(context, parsed.data);
       } catch (error) {
         throw new BackendUnavailable(messageOf(error));
       }
-      throw new UsageError(`${kind}: ${expected}.`);
+      if (!isRecord(backend) || typeof backend.prepare !== "function") throw new UsageError(`${kind}: ${expected}.`);
+      refuseMisspelt(kind, backend, "backend");
+      return backend as unknown as SandboxBackend;
     },
   };
 }

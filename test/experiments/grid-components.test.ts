@@ -117,6 +117,10 @@ test.each([
   "(_, given) => { const show = (all) => `${all.turns}`; return { aside: () => show(given) }; }",
   "(arm) => ({ aside: () => `${arm.options.turns}` })",
   "({ options: { turns } }) => ({ aside: () => `${turns}` })",
+  "(arm, given) => { const all = structuredClone(given); return { aside: () => `${all.turns}` }; }",
+  "(arm) => { const copy = structuredClone(arm); return { aside: () => `${copy.options.turns}` }; }",
+  "(_, { turns }) => ({ kept: turns, aside() { const { kept } = this; return `${kept}`; } })",
+  "(_, { turns }) => { const self = { kept: turns, aside: () => `${self.kept}` }; return self; }",
   "(...given) => ({ aside: () => `${given[1].turns}` })",
   "function (_, given) { return new (class { all = given; aside() { return `${this.all.turns}`; } })(); }",
 ])("%s reads its option, and gets the value that its row shows", async (factory) => {
@@ -130,6 +134,22 @@ test("a file that declares no options is given the arm's", async () => {
   const files = { "own.ts": "export default (_, { keep }) => ({ name: 'own', system: String(keep) });" };
   const { arms } = await load("sweep: { planning: own.ts, options.keep: [2, 5] }", files);
   expect(arms.map(({ arm, components }) => components.planning(arm).system)).toEqual(["2", "5"]);
+});
+
+const TWO_MODELS = `models: { a: { api: scripted }, b: { api: scripted } }\n${BOTH}sweep: { mask: [off, on] }\n`;
+
+test("a config with no other arm on its model is named", async () => {
+  const { notices } = await load(`${TWO_MODELS}exclude: { model: b, mask: off }`);
+  expect(notices).toContainEqual(expect.stringMatching(/in no test.*: mask=on with b on b\.$/));
+});
+
+test("a component's absence is the baseline, and a repeated comparison is made once", async () => {
+  const sweep = "sweep: [{ mask: off }, { mask: on, mask.keep: [2, 5] }]";
+  const compare = "compare: [{ by: mask.keep, baseline: 5 }, { by: mask.keep, baseline: 5 }]";
+  expect(testsOf(await load(`${BOTH}${sweep}\n${compare}`))).toEqual([
+    ["mask.keep", "mask=on mask.keep=2 v mask=on"],
+    ["mask", "mask=on mask.keep=2 v default", "mask=on v default"],
+  ]);
 });
 
 const KEEPING_THREE = "({ *manage(history) { return { turns: history.turns.slice(-3) }; } })";
@@ -168,6 +188,8 @@ test.each([
   ["components: { a: absent.ts }", /components\.a: .*no such file/],
   [OWN_ON, /no hook "beforeFinsh"\. Did you mean "beforeFinish"/, own("*beforeFinsh() {}")],
   [OWN_ON, /no field "systemPrompt"\. Did you mean "system"/, own("systemPrompt: 'Be brief.'")],
+  [OWN_ON, /no field "tool"\. Did you mean "tools"/, own("tool: {}.tool")],
+  [`${TWO_MODELS}exclude: [{ model: a, mask: on }, { model: b, mask: off }]`, /"default" would be in no test/],
   [OWN_ON, /no field "hooks"/, own("system: 'Be brief.', hooks: { *onStart() {} }")],
   [OWN_ON, /no hook "beforeFinsh"/, { "own.ts": "class Gate { *beforeFinsh() {} } export default () => new Gate();" }],
   [OWN_ON, /aside must be a plain function/, own("*aside() {}")],

@@ -10,11 +10,12 @@ import { sandboxContract } from "../../harness/sandbox/contract/contract.ts";
 import { SandboxError, SandboxLost } from "../../harness/sandbox/sandbox.ts";
 import { UsageError } from "../../util/errors.ts";
 import { packagePath } from "../../util/package.ts";
-import { localQueue, needsRedis } from "../queue/support.ts";
+import { localQueue, needsRedis, oneArm } from "../queue/support.ts";
 import { scratch } from "../support/files.ts";
 import { describeNeeding } from "../support/needs.ts";
 import { environmentSpec, sandboxKinds, sh, testImage, testSandboxes } from "../support/sandboxes.ts";
-import { rowsOf } from "../support/study.ts";
+import { chatServer, rowsOf, study } from "../support/study.ts";
+import { playing } from "../support/turns.ts";
 
 const podman = sandboxKinds.find(({ kind }) => kind === "podman");
 const providerOf = (source, settings = {}) =>
@@ -49,6 +50,8 @@ describe("a back end that is wrong", () => {
     ['export default () => { throw new Error("no token") }', {}, /mine.ts: no token/],
     ["export default () => ({ prepare() {} })", {}, /must give a start method/],
     ['export default () => ({ prepare() {}, whyNot: async () => "no GPUs" })', {}, /mine.ts: no GPUs/],
+    ["export default () => ({ prepare() {}, whynot() {} })", {}, /Did you mean "whyNot"/],
+    [starting("{ argv: ['bash'], setUp: ':' }"), {}, /Did you mean "setup"/],
     [starting("{}"), { image: { name: "debian" } }, /needs the image debian.*did not say which image/],
     [starting("{}"), { mounts: { tasks: packagePath("tasks") } }, /cannot bring in the host's files/],
   ])("is refused before a sandbox starts: %s", async (source, spec, message) => {
@@ -112,6 +115,19 @@ describeNeeding("a back end of the user's", podman.missing, () => {
     const restored = await environment.restore("home", store, id);
     expect(await sh(restored, "cat given; ls /etc/issue*")).toBe("1\n2\n/etc/issue.net\n");
     store.close();
+  });
+
+  test("whose sandboxes end at some age gives an error, and its failed clean-up only a notice", async () => {
+    const argv = JSON.stringify([...run.toSpliced(2, 0, "--timeout=4"), "bash"]);
+    const source = `const fail = () => { throw new Error("no answer"); };
+      export default () => ({ close: fail, prepare: () => ({ release: fail, start: () => ({ argv: ${argv}, env: process.env }) }) });`;
+    const server = await chatServer({ reply: playing(["sleep 8; touch done"]) });
+    const [sandbox, notices] = [{ kind: "./mine.ts" }, []];
+    const grid = study({ server, sandbox, files: { "mine.ts": source }, defaults: oneArm });
+    expect(rowsOf(await grid.run({ onNotice: (text) => notices.push(text) }))).toMatchObject([
+      { status: "error", error: expect.stringContaining("may limit its age") },
+    ]);
+    expect(notices.join()).toContain("could not clean up: no answer");
   });
 
   test("the example has at most 40 lines, and passes the contract under node:test", { timeout: 600_000 }, async () => {

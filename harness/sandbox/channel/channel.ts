@@ -72,6 +72,8 @@ export class Channel {
   #lastTurn: Promise<unknown> = Promise.resolve();
   #current?: Current;
   #lost?: SandboxLost;
+  readonly #openedAt = performance.now();
+  #heardAt = this.#openedAt;
   #nextId = 0;
   #oomKills = 0;
   #survivors: number[] = [];
@@ -230,6 +232,7 @@ export class Channel {
   }
 
   #parse(chunk: Buffer): void {
+    this.#heardAt = performance.now();
     let bytes = this.#unparsed.length > 0 ? Buffer.concat([this.#unparsed, chunk]) : chunk;
     this.#unparsed = NO_BYTES;
     while (bytes.length > 0) {
@@ -248,7 +251,10 @@ export class Channel {
   }
 
   #lose(cause: string): void {
-    this.#lost ??= new SandboxLost(`The sandbox is gone: ${cause}`, { cause });
+    const [alive, silent] = [this.#openedAt, this.#heardAt].map((time) => (performance.now() - time) / 1000);
+    this.#lost ??= Object.assign(new SandboxLost(`The sandbox is gone: ${cause}`, { cause }), {
+      seconds: { alive, silent },
+    });
     this.#transport.hangUp();
     this.#current?.fail(this.#lost);
     this.#current = undefined;

@@ -23,6 +23,8 @@ import { quote } from "./server.ts";
 import { mayUseSubshell } from "./subshell.ts";
 
 const MAX_OUTPUT_BYTES = 2 ** 20;
+const MAX_FILE_BYTES = 2 ** 26;
+const COMMAND_SECONDS = 600;
 /** Linux refuses a single argument of 128 KiB. */
 const MAX_ARGUMENT_BYTES = 100_000;
 const SCRIPT_SECONDS = 1800;
@@ -98,7 +100,7 @@ export class SandboxSession implements Sandbox {
     if (!disk.folder) this.#connection.channel.reportSpace();
   }
 
-  async run(command: string, options: RunOptions): Promise<RunResult> {
+  async run(command: string, options: RunOptions = {}): Promise<RunResult> {
     const text = this.#spec.prelude && !options.bare ? `${this.#spec.prelude}\n${command}` : command;
     if (Buffer.byteLength(text) > MAX_ARGUMENT_BYTES) {
       const file = quote(`${this.#connection.control}/command-${this.#longCommands++}`);
@@ -119,22 +121,22 @@ export class SandboxSession implements Sandbox {
         ? this.#bash(text, options.user, variables)
         : this.#bash(RUN_COMMAND, options.user, [...variables, `_command=${text}`], mayUseSubshell(text, env)),
     ].join("; ");
-    const { timeoutSeconds, signal, maxBytes = MAX_OUTPUT_BYTES } = options;
+    const { timeoutSeconds = COMMAND_SECONDS, signal, maxBytes = MAX_OUTPUT_BYTES } = options;
     const result = await this.#writingJob({ script, timeoutSeconds, signal }, maxBytes);
     if (CANNOT_START.includes(result.exitCode) || !this.state.hasShell) await this.#requireShell();
     return result;
   }
 
-  async read(path: string, maxBytes: number): Promise<Buffer> {
+  async read(path: string, maxBytes = MAX_FILE_BYTES): Promise<Buffer> {
     const script = `[ -e "$f" ] || exit 70; [ -f "$f" ] || exit 71; [ -r "$f" ] || exit 72; exec head -c ${maxBytes + 1} "$f"`;
     const bytes = await this.#onFile(path, script, Math.max(maxBytes + 1, 1000));
     if (bytes.length > maxBytes) throw new FileError("too_large", `${path} is larger than ${maxBytes} bytes`);
     return bytes;
   }
 
-  async write(path: string, bytes: Uint8Array): Promise<void> {
+  async write(path: string, content: Uint8Array | string): Promise<void> {
     const script = `[ ! -e "$f" ] || [ -f "$f" ] || exit 71; [ -d "\${f%/*}/" ] || mkdir -p "\${f%/*}" || exit; exec cat >"$f"`;
-    await this.#onFile(path, script, MAX_OUTPUT_BYTES, bytes);
+    await this.#onFile(path, script, MAX_OUTPUT_BYTES, typeof content === "string" ? Buffer.from(content) : content);
   }
 
   async upload(hostFolder: string, path: string): Promise<void> {

@@ -5,6 +5,7 @@ import { Checkpointer } from "../checkpoints/checkpointer.ts";
 import { GIT_VARIABLES } from "../conventions.ts";
 import { DiskFull } from "../disk.ts";
 import { CheckpointError, type Environment, SandboxError } from "../sandbox.ts";
+import { refuseMisspelt } from "../user-backend.ts";
 import { openChannel, requireShell, type SandboxFiles, type TaskContext } from "./connect.ts";
 import { folderFiles } from "./folder.ts";
 import { awaitHealth } from "./health.ts";
@@ -13,7 +14,7 @@ import { imageFiles } from "./image.ts";
 /** Makes whole sandboxes, with commands, files and checkpoints, of the shells that any back end starts. */
 export function environmentOf(task: TaskContext): Environment {
   const { kind, spec, prepared } = task;
-  const hold = countUses(async () => void (await prepared.release?.()));
+  const hold = countUses(() => cleanUp(() => prepared.release?.(), task.context.notify));
   const release = hold();
 
   async function connectOnce(
@@ -34,6 +35,7 @@ export function environmentOf(task: TaskContext): Environment {
       : imageFiles(task, shell, async () => task.adopt((await connect(home, true)).connection, spec));
     const hasBeenFull = files.disk.watch();
     try {
+      refuseMisspelt(kind, shell, "shell");
       const { workdir, root, disk, asUser, setup } = files;
       return {
         files,
@@ -95,6 +97,15 @@ export function environmentOf(task: TaskContext): Environment {
       return open(home, (_session, _files, checkpointer) => checkpointer.restore(store, id));
     },
   };
+}
+
+/** A back end that cannot clean up has still run its episodes, so that must not cost the run its report. */
+export async function cleanUp(action: () => unknown, notify: (text: string) => void): Promise<void> {
+  try {
+    await action();
+  } catch (error) {
+    notify(`The sandbox's back end could not clean up: ${messageOf(error)}`);
+  }
 }
 
 /** Whatever a back end throws is a fault of the infrastructure. A code such as `ENOSPC` is kept. */

@@ -138,6 +138,11 @@ describe("a format in a user's file", () => {
     [format(`[{ ...${ONE}, cases: new Map() }]`), {}, "cases must be a JSON value"],
     [format(`[{ ...${ONE}, environment: { files: "here" } }]`), {}, "absolute path of a folder"],
     [format(`[${ONE}]`), { options: { split: "dev" } }, /options.*split/],
+    [format(`[{ ...${ONE}, environment: { file: "/" } }]`), {}, 'environment.file: unknown key. Did you mean "files"'],
+    [format(`[{ ...${ONE}, enviroment: {} }]`), {}, 'Did you mean "environment"'],
+    [format(`[{ ...${ONE}, time_limit: 5 }]`), {}, 'Did you mean "timeLimit"'],
+    [format(`[{ ...${ONE}, files: "/tmp" }]`), {}, "put files under environment"],
+    [format("[], logjudges() {}"), {}, 'Did you mean "logJudges"'],
   ])("is refused with a reason: %s", async (source, settings, message) => {
     await expect(load(scratch({ "mine.ts": source }), { format: "./mine.ts", ...settings })).rejects.toThrow(message);
   });
@@ -146,6 +151,27 @@ describe("a format in a user's file", () => {
     const dir = scratch({ "mine.ts": format(`[${ONE}]`, "() => ({ grade: async () => ({ passed: true }) })") });
     const [task] = (await load(dir, { format: "./mine.ts" })).tasks;
     await expect(attempt(task, sandboxes("local"), "true")).rejects.toThrow("grade must return");
+  });
+
+  test("refuses a grader's misspelt setUp, which would leave the agent without its files", async () => {
+    const dir = scratch({ "mine.ts": format(`[${ONE}]`, "() => ({ setup() {}, grade() {} })") });
+    const [task] = (await load(dir, { format: "./mine.ts" })).tasks;
+    await expect(attempt(task, sandboxes("local"), "true")).rejects.toThrow('Did you mean "setUp"');
+  });
+
+  test("may export its options, keep fields of its own, and leave out the sandbox's limits", async () => {
+    const source = `import { z } from "zod";
+      export const options = z.object({ want: z.string().default("42") });
+      export default {
+        load: ({ options }) => [{ ...${ONE}, files: { want: options.want } }],
+        open: ({ files }) => ({ async grade(sandbox) {
+          await sandbox.write("want", files.want);
+          await sandbox.run("sleep 0.1; cp want got");
+          return { resolved: true, reward: 1, log: String(await sandbox.read("got")) };
+        } }),
+      };`;
+    const [task] = (await load(scratch({ "mine.ts": source }), { format: "./mine.ts" })).tasks;
+    expect(await attempt(task, sandboxes("local"), "true")).toMatchObject({ log: "42" });
   });
 
   test("in examples/ is short, passes its check and runs", async () => {

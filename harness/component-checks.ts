@@ -17,10 +17,14 @@ const INERT_FIELDS = ["name", "description", "constructor"];
 /** Whether the component's own code may use a field of this name. */
 type UsesField = (name: string) => boolean;
 
+const extendsOneOf = (name: string, known: string[]) => known.some((each) => name.startsWith(each));
+
 /** Names a field that is misspelt, or that neither the harness nor the component uses. */
 function unusedField(object: object, known: string[], usesField: UsesField): string | undefined {
-  const [unused] =
-    fieldsOf(object).find(([name]) => ![...known, ...INERT_FIELDS].includes(name) && !usesField(name)) ?? [];
+  // A class often keeps its constructor's arguments, whether or not it needs them.
+  const kept = object.constructor === Object ? [] : Object.keys(object).filter((name) => !extendsOneOf(name, known));
+  const allowed = [...known, ...INERT_FIELDS, ...kept];
+  const [unused] = fieldsOf(object).find(([name]) => !allowed.includes(name) && !usesField(name)) ?? [];
   return misspeltField(object, known) ?? (unused && `there is no field "${unused}". ${suggest(unused, known)}`);
 }
 

@@ -121,6 +121,7 @@ test.each([
   "(arm) => { const copy = structuredClone(arm); return { aside: () => `${copy.options.turns}` }; }",
   "(_, { turns }) => ({ kept: turns, aside() { const { kept } = this; return `${kept}`; } })",
   "(_, { turns }) => { const self = { kept: turns, aside: () => `${self.kept}` }; return self; }",
+  "(arm, o) => new (class { constructor(private arm, private o) {} aside() { return `${this.o.turns}`; } })(arm, o)",
   "(...given) => ({ aside: () => `${given[1].turns}` })",
   "function (_, given) { return new (class { all = given; aside() { return `${this.all.turns}`; } })(); }",
 ])("%s reads its option, and gets the value that its row shows", async (factory) => {
@@ -192,6 +193,7 @@ test.each([
   [`${TWO_MODELS}exclude: [{ model: a, mask: on }, { model: b, mask: off }]`, /"default" would be in no test/],
   [OWN_ON, /no field "hooks"/, own("system: 'Be brief.', hooks: { *onStart() {} }")],
   [OWN_ON, /no hook "beforeFinsh"/, { "own.ts": "class Gate { *beforeFinsh() {} } export default () => new Gate();" }],
+  [OWN_ON, /no field "systemText"/, { "own.ts": "export default () => new (class { systemText = 'Go.' })();" }],
   [OWN_ON, /aside must be a plain function/, own("*aside() {}")],
   [OWN_ON, /own\.aside must return text/, own("aside: () => ({ text: 'Hm.' })")],
   [OWN_ON, /offered must be a plain function/, tool("*offered() {}")],

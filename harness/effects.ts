@@ -158,6 +158,8 @@ export type Note =
     }
   /** `events` are the ids of the observations replaced; `before` and `after` are prompt tokens. */
   | { kind: "elision"; events: number[]; before: number; after: number }
+  /** Observations that a component's own code replaced and marked as `elided`. */
+  | { kind: "masked"; events: number[] }
   | { kind: "summary"; text: string; turns: number; before: number; after: number }
   | { kind: "summary_failed"; reason: string }
   /** `turn` (from 0) made the observation; `elided` says whether it was out of sight. Both null for an unknown id. */

@@ -82,13 +82,17 @@ export function analyzeRun(run: Run, labeller: Labeller = rules): EpisodeAnalysi
 
 export function analyzeRunCompactly(run: Run, labeller: Labeller = rules): Compact<EpisodeAnalysis>[] {
   const kindOf = taskKinds(run.manifest);
-  return finishedCohorts(run).flatMap((rows) => {
+  const episodes = finishedCohorts(run).flatMap((rows) => {
     const analyses = analyzeCohort(run, rows, kindOf(rows[0]), labeller);
     return rows.flatMap((row) => {
       const analysis = analyses[row.config];
       return analysis ? { row, ...analysis } : [];
     });
   });
+  // An episode that ended before a late offer of recall still counts in its config's rates.
+  const withRecall = new Set(episodes.flatMap(({ row, recall }) => (recall.offered ? row.config : [])));
+  for (const { row, recall } of episodes) recall.offered = withRecall.has(row.config);
+  return episodes;
 }
 
 /** Saves the analysis of a journal that a sweep has just closed, while its records are still in memory. */

@@ -21,7 +21,7 @@ export interface RecallEvent {
 }
 
 export interface RecallUse {
-  /** The episode had the tool. */
+  /** The episode had the tool. In a run's analysis: some episode of its config had it. */
   offered: boolean;
   /** Observations that were elided before some reply. With none, there was nothing to recall. */
   elided: number;
@@ -35,11 +35,15 @@ export function recallOf({ turns }: Trajectory, units: Label[][]): RecallUse {
   );
   const events: RecallEvent[] = [];
   let elided = 0;
+  let firstStubTurn = 0;
   let inStep = made;
   for (const [turn, { notes }] of turns.entries()) {
     for (const note of notes) {
       if (note.kind === "custom" && note.name === STEP_NOTE) inStep = made.filter((each) => each.turn >= turn);
-      if (note.kind === "elision") elided += note.events.length;
+      if (note.kind === "elision" || note.kind === "masked") {
+        if (elided === 0) firstStubTurn = turn;
+        elided += note.events.length;
+      }
       if (note.kind !== "recall") continue;
       const from = note.turn === null ? undefined : inStep[note.event - 1];
       const source = from && {
@@ -52,6 +56,8 @@ export function recallOf({ turns }: Trajectory, units: Label[][]): RecallUse {
       events.push({ turn, event: note.event, source: source ?? null });
     }
   }
-  const offered = events.length > 0 || (turns[0]?.request?.().tools.some(({ name }) => name === RECALL_TOOL) ?? false);
+  // Under `recall: late`, the tool comes with the first stub.
+  const hasTool = (turn: number) => turns[turn]?.request?.().tools.some(({ name }) => name === RECALL_TOOL);
+  const offered = events.length > 0 || [...new Set([0, firstStubTurn])].some(hasTool);
   return { offered, elided, events };
 }

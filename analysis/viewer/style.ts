@@ -71,7 +71,7 @@ input[type=number] { width: 5rem; }
   background: color-mix(in srgb, var(--tone, var(--muted)) 24%, transparent); }
 .resolved, .better { --tone: var(--good); }
 .unresolved, .worse { --tone: var(--bad); }
-.error, .elision, .summary_failed { --tone: var(--warn); }
+.error, .elision, .masked, .summary_failed { --tone: var(--warn); }
 .live { --tone: ${COLORS.sky}; }
 .summary { --tone: ${COLORS.purple}; }
 .recall { --tone: ${COLORS.green}; }

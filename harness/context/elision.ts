@@ -1,6 +1,7 @@
 import type { ContextTools } from "../component.ts";
 import { note, type Steps } from "../effects.ts";
 import type { History, HistoryEvent } from "../history.ts";
+import { asStubOf } from "./originals.ts";
 
 export interface ElisionSettings {
   /** Observations longer than this many characters are bulky. */
@@ -22,7 +23,9 @@ export function* elide(history: History, tools: ContextTools, { over, recall }: 
   if (events.length === 0) return history;
 
   const shorten = (event: HistoryEvent) =>
-    bulky(event) ? { id: event.id, elided: true, message: { ...event.message, text: stub(event, recall) } } : event;
+    bulky(event)
+      ? asStubOf(event, { id: event.id, elided: true, message: { ...event.message, text: stub(event, recall) } })
+      : event;
   const turns = history.turns.map((turn, index) =>
     index < middle ? { ...turn, events: turn.events.map(shorten) } : turn,
   );

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { defineTool, type Tool } from "../component.ts";
 import { note } from "../effects.ts";
 import type { History } from "../history.ts";
+import { originalText } from "./originals.ts";
 
 export interface RecallStore {
   tool: Tool;
@@ -24,7 +25,7 @@ export function recallStore(): RecallStore {
       current = history;
       const start = history.turns.findLastIndex((turn) => turn.index < nextTurn) + 1;
       for (const { index, events } of history.turns.slice(start)) {
-        for (const { id, message } of events) stored.set(id, { text: message.text, turn: index });
+        for (const event of events) stored.set(event.id, { text: originalText(event), turn: index });
         nextTurn = index + 1;
       }
     },

@@ -1,7 +1,8 @@
 import { isRecord } from "../../util/json.ts";
 import type { Component, ContextTools, HookSteps, ToolContext } from "../component.ts";
 import { historyProblem } from "../component-checks.ts";
-import type { Observation, Steps } from "../effects.ts";
+import { recordMasks } from "../context/originals.ts";
+import { note, type Observation, type Steps } from "../effects.ts";
 import { type History, withoutStaleNative } from "../history.ts";
 import type { AssistantMessage, ToolCall } from "../models/messages.ts";
 import type { Invoker } from "./invoker.ts";
@@ -49,8 +50,11 @@ export class Hooks {
       if (!component.manage) continue;
       const given = managed;
       managed = yield* stepsOf(`${name}.manage`, () => component.manage?.(given, tools) as Steps<History>);
-      const problem = managed !== given && historyProblem(managed, given);
+      if (managed === given) continue;
+      const problem = historyProblem(managed, given);
       if (problem) throw new Error(`${name}.manage must return a history, but ${problem}.`);
+      const events = recordMasks(managed, given);
+      if (events.length > 0) yield* note({ kind: "masked", events });
     }
     return managed === history ? managed : withoutStaleNative(managed, history);
   }

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { analyzeTrajectory } from "../../analysis/index.ts";
+import { analyzeRun, analyzeTrajectory, summarizeRecall } from "../../analysis/index.ts";
 import { openRun } from "../../experiments/index.ts";
 import { inputTokens } from "../../harness/index.ts";
 import { ablate } from "../support/cli.ts";
@@ -303,12 +303,51 @@ test("with recall: late, T2 and T4 share every turn before their first stub, and
   for (const turns of [t2, t4]) {
     const first = turns.findIndex(({ notes }) => notes.some(({ kind }) => kind === "elision"));
     expect(first).toBeGreaterThan(3);
+    expect(turns.flatMap(({ notes }) => notes.map(({ kind }) => kind))).not.toContain("masked");
     expect(turns.slice(0, first).map(({ step }) => step)).toEqual(t0.slice(0, first).map(({ step }) => step));
     expect(turns.map((turn) => offers(turn.request()))).toEqual(turns.map((_, index) => index >= first));
     expect(turns[14].calls[0].result.text).toBe(turns[0].calls[0].result.text);
   }
   expect([...t1, ...t3].some((turn) => offers(turn.request()))).toBe(false);
 });
+
+const RECALL_FIRST = { name: "recall_event", args: { id: 1 } };
+
+test("with recall: late, the recall rates also count the episodes that never called the tool", async () => {
+  // One task recalls, one has a stub and does not recall, and one ends before its first stub.
+  const reply = byTurn((turn, request) => {
+    const asks = (word) => request.messages[1].text.includes(word);
+    if (turn < (asks("short") ? 2 : 14)) return noise(turn, 2400);
+    return turn === 14 && asks("recalls") ? RECALL_FIRST : undefined;
+  });
+  const tasks = Object.fromEntries(["recalls", "long", "short"].map((name) => [name, { instruction: name }]));
+  const { run } = await play({}, reply, { tasks, defaults: { tier: "T2", recall: "late", window: 8000 } });
+  expect(summarizeRecall(analyzeRun(run))).toMatchObject({
+    episodes: 3,
+    callsPerTask: 1 / 3,
+    able: 2,
+    rateWhenAble: 0.5,
+  });
+});
+
+const MASK_AT_ONCE = `export default () => ({ *manage({ turns }) {
+  const masked = (event) => ({ ...event, elided: true, message: { ...event.message, text: "event " + event.id } });
+  return { turns: turns.map((turn) => ({ ...turn, events: turn.events.map(masked) })) };
+} });`;
+
+test.each(["on", "late"])(
+  "with recall: %s, what components mask can be recalled, and counts as such",
+  async (recall) => {
+    const components = { mask: MASK_AT_ONCE, again: MASK_AT_ONCE };
+    const reply = byTurn((turn) => [bash("echo original"), RECALL_FIRST][turn]);
+    const { run, row, trajectory } = await play(components, reply, { defaults: { tier: "T2", recall } });
+    expect(trajectory.turns[1].calls[0].result.text).toBe("original\n");
+    const masked = trajectory.turns.flatMap(({ notes }) => notes.filter(({ kind }) => kind === "masked"));
+    expect(masked.map(({ events }) => events)).toEqual([[1], [2]]);
+    expect(summarizeRecall(analyzeRun(run))).toMatchObject({ able: 1, rateWhenAble: 1, needless: 0 });
+    expect(row.elisions).toBe(0);
+  },
+);
 
 test("reasoning that manage removes is not sent from the provider's own copy", async () => {
   const forget = `export default () => ({ *manage({ turns }) {

@@ -51,6 +51,7 @@ function firstAction({ first, arms }: TreeBranch): string | undefined {
   if (effect.kind === "model" && effect.purpose !== "agent") return "made a model call inside a turn";
   const kinds = notesFor(arms[0].config.id, first).map(({ kind }) => kind);
   if (kinds.includes("summary")) return "went on from a summary";
+  if (kinds.includes("masked")) return "masked outputs";
   return kinds.includes("elision") ? "elided old outputs" : undefined;
 }
 

@@ -32,7 +32,7 @@ function countsByArm(
   const byConfig = groupBy(rows, ({ config }) => config);
   const arms = manifest.configs.flatMap((config) => {
     const own: Row[] = byConfig.get(config.id) ?? [];
-    const offered = config.arm ? mechanismsOf(config.arm).recall === "on" : true;
+    const offered = config.arm ? mechanismsOf(config.arm).recall !== "off" : true;
     return own.length > 0 && (offered || callsIn(own) > 0) ? { config, own } : [];
   });
   if (arms.length === 0) return undefined;

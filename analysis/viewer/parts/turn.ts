@@ -15,7 +15,7 @@ import { patchView } from "./patch.ts";
 
 type Note = Turn["notes"][number];
 
-const BEFORE_REQUEST: Note["kind"][] = ["elision", "summary", "summary_failed", "route"];
+const BEFORE_REQUEST: Note["kind"][] = ["elision", "masked", "summary", "summary_failed", "route"];
 const BOXES = { pending: "☐", in_progress: "▶", completed: "☑" };
 const SHORT_ARGUMENT = 80;
 const OPEN_DIFF_LINES = 40;
@@ -31,6 +31,8 @@ function noteText(note: Note, { row }: OpenEpisode): HtmlContent {
   switch (note.kind) {
     case "elision":
       return html`<b>Elided</b> ${plural(note.events.length, "output")}: ${shrank}`;
+    case "masked":
+      return html`<b>Masked</b> ${plural(note.events.length, "output")}`;
     case "summary":
       return html`<b>Summarized</b> ${plural(note.turns, "turn")}: ${shrank}${folded(note.text)}`;
     case "summary_failed":

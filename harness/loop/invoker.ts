@@ -40,22 +40,22 @@ export interface LastRequest {
 export class Invoker {
   readonly #arm: Arm;
   readonly #services: EpisodeServices;
-  readonly #conversation: () => LastRequest;
+  readonly #lastRequest: () => LastRequest;
 
-  constructor(arm: Arm, services: EpisodeServices, conversation: () => LastRequest) {
+  constructor(arm: Arm, services: EpisodeServices, lastRequest: () => LastRequest) {
     this.#arm = arm;
     this.#services = services;
-    this.#conversation = conversation;
+    this.#lastRequest = lastRequest;
   }
 
-  /** Runs `action`, and stops it before a model call or a further command past a limit. `call` is the index of its tool call in the turn. */
+  /** Past a limit, `action` is stopped before a model call or a further command. `call` is its index in the turn. */
   *invoke<T>(
     name: string,
     call: number | undefined,
     action: (context: ToolContext) => Steps<T> | T,
   ): Steps<{ value: T } | { limit: LimitStop }> {
     const { limits } = this.#services;
-    const { task, history } = this.#conversation();
+    const { task, history } = this.#lastRequest();
     let scopeCount = 0;
     const nextScope = (own = name) => ({ name: own, call, index: ++scopeCount });
     const context: ToolContext = {
@@ -91,7 +91,7 @@ export class Invoker {
   }
 
   *#complete(messages: readonly Message[]): Steps<Response> {
-    const [model, { sampling }] = [this.#services.responder.summarizer, this.#conversation()];
+    const [model, { sampling }] = [this.#services.responder.summarizer, this.#lastRequest()];
     const count = (each: readonly Message[]) => countRequest({ messages: each, tools: [] });
     return yield* complete(messages, { model, purpose: "nested", sampling, window: this.#arm.window, count });
   }

@@ -40,7 +40,7 @@ describeInBrowser("what users' components add", (test, { browse }) => {
       expect((await go(requestLink(masked, path))).status()).toBe(404);
 
     await go(requestLink(masked, 2));
-    expect((await seen("#difference + .turn"))[0]).toContain("[output omitted]");
+    expect((await seen("#difference + .turn"))[0]).toContain("[output omitted: event 1]");
 
     await go("?show=masked_turns");
     expect(await seen(".cell b")).toEqual(rowsOf(run).map((row) => String(row.masked_turns)));

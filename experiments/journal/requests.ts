@@ -50,6 +50,10 @@ export function effectDigest(effect: SingleEffect): string {
   ]);
 }
 
+/** The base's copy of a result or a user message may have had the plan appended. A reply never has. */
+const isStartOf = (message: Message, earlier: Message | undefined) =>
+  message.role !== "assistant" && earlier?.role === message.role && earlier.text.startsWith(message.text);
+
 function repeatedShare({ messages, tools }: ModelRequest, base: ModelRequest | undefined): number {
   if (!base || !same(tools, base.tools)) return 0;
   const total = measure(tools).size + totalSize(messages);
@@ -58,8 +62,7 @@ function repeatedShare({ messages, tools }: ModelRequest, base: ModelRequest | u
   for (const [offset, message] of messages.slice(shared).entries()) {
     const earlier: Message | undefined = matching ? base.messages[shared + offset] : undefined;
     matching = same(message, earlier);
-    // The base's copy may have had the plan appended, so a match of its start still counts as repeated.
-    if (!matching && !earlier?.text.startsWith(message.text)) repeated -= measure(message).size;
+    if (!matching && !isStartOf(message, earlier)) repeated -= measure(message).size;
   }
   return Number((repeated / total).toFixed(4));
 }

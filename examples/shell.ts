@@ -22,9 +22,9 @@ export default (arm: Arm): Component => {
       stateFile = quote(text.trim());
     },
     tools: [
-      // It takes the place of the action space's tool of the same name.
       defineTool({
-        name: "bash",
+        name: "bash", // It takes the place of the action space's tool of this name.
+        keepsFolder: true,
         description: `Run a command in your shell, with no terminal and no input. It is killed after ${arm.command_timeout} seconds, or after timeout_seconds.`,
         schema: z.object({ command: z.string().min(1), timeout_seconds: z.number().positive().optional() }),
         run({ command, timeout_seconds }, context) {

@@ -11,7 +11,7 @@ import type { History, HistoryTurn } from "./history.ts";
 // and its arm would be scored as a treatment that has no effect.
 
 const COMPONENT_FIELDS = ["system", "tools", "aside", ...HOOKS];
-const TOOL_FIELDS = ["name", "description", "schema", "run", "readOnly", "label", "offered"];
+const TOOL_FIELDS = ["name", "description", "schema", "run", "readOnly", "label", "keepsFolder", "offered"];
 const INERT_FIELDS = ["name", "description", "constructor"];
 
 /** Whether the component's own code may use a field of this name. */

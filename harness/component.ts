@@ -47,6 +47,8 @@ export interface Tool<Args = unknown> {
   readOnly?: boolean;
   /** What its calls count as in the analysis of trajectories. */
   label?: ToolLabel;
+  /** For a shell whose `cd` lasts from call to call, so that the analysis knows which files its commands name. */
+  keepsFolder?: boolean;
   /** While this is false, the model is not shown the tool and cannot call it. */
   offered?(): boolean;
   run(args: Args, context: ToolContext): Steps<Observation>;

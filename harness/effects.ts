@@ -142,6 +142,8 @@ export interface Observation {
   denied?: boolean;
   /** The label that the tool declares. */
   label?: ToolLabel;
+  /** The tool declares that it is a shell whose `cd` lasts from call to call. */
+  keepsFolder?: boolean;
 }
 
 /** What happened inside one arm. Notes are recorded, and split no arms. */

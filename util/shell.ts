@@ -24,9 +24,11 @@ export interface SimpleCommand {
   piped: boolean;
   /** It starts other commands, which follow it in the list: `sudo`, `xargs`, `bash -c`, `find -exec`. */
   wraps: boolean;
+  /** Numbers the outermost subshell that it runs in, if any: `( … )`, a substitution or `bash -c`. */
+  subshell?: number;
 }
 
-type Streams = Pick<SimpleCommand, "redirects" | "input" | "piped">;
+type Streams = Pick<SimpleCommand, "redirects" | "input" | "piped" | "subshell">;
 
 const NO_STREAMS: Streams = { redirects: [], piped: false };
 const MAX_SYNTAX_DEPTH = 200;
@@ -110,6 +112,8 @@ export const isPlain = (script: string) => !isTooIntricate(script) && recent.mem
 function readScript(script: string): Script {
   const found: SimpleCommand[] = [];
   let isPlain = true;
+  let subshells = 0;
+  const inSubshell = (streams: Streams, around = streams) => ({ ...streams, subshell: around.subshell ?? subshells++ });
 
   function read(source: string, streams: Streams, wrappers: number): void {
     function visit(node: SyntaxNode, around: Streams, depth: number): void {
@@ -125,7 +129,8 @@ function readScript(script: string): Script {
       }
       if (node.type === "Command") add(wordsOf(node), redirected(around, node.redirects), wrappers);
       else if (node.type === "Redirected") inner = redirected(around, node.redirects);
-      else if (node.type === "Script" && depth > 0) inner = NO_STREAMS;
+      else if (node.type === "Script" && depth > 0) inner = inSubshell(NO_STREAMS, around);
+      else if (node.type === "Subshell") inner = inSubshell(around);
       forEachChild(node, (child) => visit(child, inner, depth + 1));
     }
     const tree = parse(source);
@@ -141,7 +146,8 @@ function readScript(script: string): Script {
     found.push({ name, program, args, ...streams, wraps: source !== undefined || started.length > 0 });
     if (wrappers >= MAX_WRAPPERS) return;
     if (source !== undefined) {
-      read(source, source === streams.input ? { ...streams, input: undefined } : streams, wrappers + 1);
+      const inner = source === streams.input ? { ...streams, input: undefined } : streams;
+      read(source, program === "eval" ? inner : inSubshell(inner), wrappers + 1);
     }
     for (const words of started) add(words, streams, wrappers + 1);
   }

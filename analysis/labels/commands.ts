@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { SUBMIT_MARKER } from "../../harness/config/prompts.ts";
 import { firstOperand, gitArguments, type SimpleCommand } from "../../util/shell.ts";
-import { countLines, type ObservedOperation } from "./operations.ts";
+import { countLines, type FileWrite, type ObservedOperation, UNKNOWN_FILE } from "./operations.ts";
 import { changesOf } from "./patches.ts";
 import { commandsOf } from "./variables.ts";
 import type { KnownFiles } from "./workspace.ts";
@@ -52,7 +52,16 @@ export function shellOperations(script: string, workspace: KnownFiles, depth = 0
   const submits = SUBMITS.test(script);
   let upstream: SimpleCommand | undefined;
   let upstreamActed = false;
-  return commandsOf(script).flatMap((command) => {
+  // A subshell's `cd` ends with it.
+  let subshell: number | undefined;
+  let outerFolder = workspace.folder;
+  const enter = (next: number | undefined) => {
+    if (subshell === undefined) outerFolder = workspace.folder;
+    else if (next !== subshell) workspace.folder = outerFolder;
+    subshell = next;
+  };
+  const operations = commandsOf(script).flatMap((command) => {
+    enter(command.subshell);
     if (command.wraps && command.program !== "find") return [];
     // As in `cat <<EOF | python`.
     const input = command.input ?? (command.piped && upstream?.program === "cat" ? upstream.input : undefined);
@@ -68,6 +77,8 @@ export function shellOperations(script: string, workspace: KnownFiles, depth = 0
     if (own.some((each) => each.kind === "run" && each.own)) for (const { path } of saved) workspace.work.add(path);
     return [...own.filter(({ kind }) => !(notShown && kind === "read")), ...writes];
   });
+  enter(undefined);
+  return operations;
 }
 
 function textPrinted({ program, args, input }: SimpleCommand): string | undefined {
@@ -221,7 +232,7 @@ function streamEdit(args: string[], workspace: KnownFiles): ObservedOperation[] 
   const inserted = /[\d/$] ?r (\S+)$/m.exec(script)?.slice(1) ?? [];
   // Bad quoting spills the script into the operands, and under `xargs` there are none.
   const named = files.filter((file) => !/\s/.test(file));
-  return (named.length > 0 ? named : ["*"]).map((file) =>
+  return (named.length > 0 ? named : [UNKNOWN_FILE]).map((file) =>
     workspace.markSources(inserted, workspace.change(file, lines)),
   );
 }
@@ -243,12 +254,13 @@ function patchOperations({ args, input, redirects }: SimpleCommand, workspace: K
 }
 
 /** Applies a unified diff, or a patch in OpenAI's envelope. Models write broken diffs, which still name their files. */
-export function patchWrites(patch: string, workspace: KnownFiles): ObservedOperation[] {
+export function patchWrites(patch: string, workspace: KnownFiles): FileWrite[] {
   const changes = changesOf(patch);
-  const named = patch.matchAll(/^(?:\+\+\+ (?:b\/)?|\*\*\* (?:Add|Update) File: )(\S+)/gm);
-  const files = changes?.size ? [...changes.keys()] : Array.from(named, ([, file = ""]) => file);
-  return (files.length > 0 ? files : ["*"]).map((file) =>
-    workspace.change(file, changes?.get(file)?.lines.length ?? null),
+  const named = [...patch.matchAll(/^(?:\+\+\+ (?:b\/)?|\*\*\* (Add|Update) File: )(\S+)/gm)];
+  const files = changes?.size ? [...changes.keys()] : named.map(([, , file = ""]) => file);
+  const added = new Set(named.flatMap(([, verb, file]) => (verb === "Add" ? file : [])));
+  return (files.length > 0 ? files : [UNKNOWN_FILE]).map((file) =>
+    workspace.patch(file, changes?.get(file) ?? { created: added.has(file) }),
   );
 }
 

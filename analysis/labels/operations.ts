@@ -1,5 +1,8 @@
 // The rules turn each tool call into a list of operations, from which labels and measures are derived.
 
+/** The path of a write whose call does not show its file. */
+export const UNKNOWN_FILE = "*";
+
 export interface FileWrite {
   kind: "write";
   path: string;

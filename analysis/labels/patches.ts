@@ -4,6 +4,8 @@ export interface PatchedFile {
   created: boolean;
   /** The line of the original at which each line is removed or added. */
   lines: number[];
+  /** The lines removed or the lines added, whichever are more. */
+  size: number;
 }
 
 /** What a unified diff does to each file. Undefined if it is no diff. */
@@ -22,7 +24,9 @@ export function changesOf(patch: string): Map<string, PatchedFile> | undefined {
           return mark === "+" || mark === "-" ? at : [];
         });
       });
-      files.set(name.replace(/^[ab]\//, ""), { created, lines });
+      const marks = hunks.flatMap((hunk) => hunk.lines.map(([mark]) => mark));
+      const size = Math.max(...["+", "-"].map((side) => marks.filter((mark) => mark === side).length));
+      files.set(name.replace(/^[ab]\//, ""), { created, lines, size });
     }
   } catch {
     return undefined;

@@ -46,7 +46,8 @@ export const rules = {
     return operations.map((calls, turn) => {
       const labels = calls.map((call, index) => {
         const declared = trajectory.turns[turn]?.calls[index]?.result?.label;
-        if (kind === "repair") return declared ?? dominantLabel(call.map(repairLabel));
+        // An edit tool writes reproductions too, which are no Fix with any other tool.
+        if (kind === "repair") return declared && declared !== "Fix" ? declared : dominantLabel(call.map(repairLabel));
         const label = declared ? IN_TERMINAL_TASKS[declared] : terminalCallLabel(call, hasWritten);
         hasWritten ||= label === "Write";
         return label;

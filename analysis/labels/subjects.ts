@@ -4,9 +4,9 @@ import { recordedCohorts } from "../../experiments/results/cohorts.ts";
 import type { ToolLabel } from "../../harness/effects.ts";
 import { patchWrites } from "./commands.ts";
 import type { Kind, Subject } from "./labeller.ts";
-import type { ObservedOperation } from "./operations.ts";
+import { type ObservedOperation, samePath } from "./operations.ts";
 import { changesOf } from "./patches.ts";
-import { callOperations } from "./tools.ts";
+import { callOperations, pathOf } from "./tools.ts";
 import { KnownFiles } from "./workspace.ts";
 
 type Call = Turn["calls"][number];
@@ -19,15 +19,17 @@ const DECLARED = {
 } as const;
 
 /** What a tool's declared label means. An edit's files come from its arguments, or else from the turn's diff. */
-function declaredOperations(
-  label: ToolLabel,
-  inferred: ObservedOperation[],
-  turn: Turn,
-  workspace: KnownFiles,
-): ObservedOperation[] {
+function declaredOperations(label: ToolLabel, call: Call, turn: Turn, workspace: KnownFiles): ObservedOperation[] {
+  const writes = callOperations(call, workspace).filter(({ kind }) => kind === "write");
   if (label !== "Fix") return [DECLARED[label]];
-  const writes = inferred.filter(({ kind }) => kind === "write");
-  return writes.length > 0 ? writes : patchWrites(turn.diff?.() ?? "", workspace);
+  if (writes.length > 0) return writes;
+  const path = pathOf(call);
+  // Where no call names its file, the whole diff is the first one's, or each further call would count as a re-patch.
+  const first = turn.calls.find(({ result }) => result?.label === "Fix" && !result.failed && !result.denied);
+  if (path === undefined) return patchWrites((call === first && turn.diff?.()) || "", workspace);
+  const file = workspace.resolve(path);
+  const [, change] = [...(changesOf(turn.diff?.() ?? "") ?? [])].find(([each]) => samePath(each, file)) ?? [];
+  return [workspace.patch(path, change)];
 }
 
 function operationsOf(call: Call, turn: Turn, workspace: KnownFiles): ObservedOperation[] {
@@ -35,8 +37,7 @@ function operationsOf(call: Call, turn: Turn, workspace: KnownFiles): ObservedOp
   const nested = (call.nested ?? []).flatMap(({ turns }) => turns);
   const bySubagents = nested.flatMap((inner) => inner.calls.flatMap((each) => operationsOf(each, inner, workspace)));
   if (bySubagents.length > 0 && (!label || bySubagents.some(({ kind }) => kind === "write"))) return bySubagents;
-  const inferred = callOperations(call, workspace);
-  const operations = label ? declaredOperations(label, inferred, turn, workspace) : inferred;
+  const operations = label ? declaredOperations(label, call, turn, workspace) : callOperations(call, workspace);
   // A script's exit status is that of its last command, and says nothing of the writes before it.
   const undone =
     call.result?.denied || (label && call.result?.failed)

@@ -1,3 +1,4 @@
+import type { Turn } from "../../experiments/journal/run.ts";
 import { isShellCall } from "../../harness/actions/shell-calls.ts";
 import type { ToolCall } from "../../harness/models/messages.ts";
 import { isRecord, parseJson } from "../../util/json.ts";
@@ -10,6 +11,7 @@ const EDITORS = /^(str_replace_editor|str_replace_based_edit_tool|file_editor)$/
 const READERS = /^(read|view|list|ls|glob|grep|search|find|web_?(fetch|search)|recall_event)(_|$)/i;
 const WRITERS = /^(write|create)(_file)?$/i;
 const CHANGERS = /^(edit|edit_file|multiedit|replace|str_replace|insert)$/i;
+const FAILED_CD = /: cd: /;
 
 /** The first of these arguments that is text. An argument vector counts as its last word, as in `bash -lc SCRIPT`. */
 function argumentReader(call: ToolCall): (...names: string[]) => string | undefined {
@@ -21,15 +23,21 @@ function argumentReader(call: ToolCall): (...names: string[]) => string | undefi
       .find((value) => typeof value === "string");
 }
 
-export function callOperations(call: ToolCall, workspace: KnownFiles): ObservedOperation[] {
+/** The file that a call's arguments name. */
+export const pathOf = (call: ToolCall) => argumentReader(call)("path", "file_path", "filePath", "absolute_path");
+
+export function callOperations(call: Turn["calls"][number], workspace: KnownFiles): ObservedOperation[] {
   const argument = argumentReader(call);
   workspace.folder = ".";
   if (isShellCall(call)) {
-    workspace.folder = workspace.resolve(argument("cwd", "workdir") ?? ".");
-    return shellOperations(argument("command", "cmd", "keystrokes") ?? "", workspace);
+    const { keepsFolder, denied, text = "" } = call.result ?? {};
+    workspace.folder = workspace.resolve(argument("cwd", "workdir") ?? (keepsFolder ? workspace.shellFolder : "."));
+    const operations = shellOperations(argument("command", "cmd", "keystrokes") ?? "", workspace);
+    if (keepsFolder && !denied && !FAILED_CD.test(text)) workspace.shellFolder = workspace.folder;
+    return operations;
   }
   const action = EDITORS.test(call.name) ? (argument("command") ?? "") : call.name;
-  const path = argument("path", "file_path", "filePath", "absolute_path");
+  const path = pathOf(call);
   if (READERS.test(action)) return [workspace.read(path === undefined ? [] : [path])];
   if (action === "apply_patch") return patchWrites(argument("input", "patch") ?? "", workspace);
   if (path === undefined) return [];

@@ -2,6 +2,7 @@ import { posix } from "node:path";
 import type { Kind } from "./labeller.ts";
 import { countLines, type FileWrite, type ObservedOperation } from "./operations.ts";
 import { OwnWork } from "./own-work.ts";
+import type { PatchedFile } from "./patches.ts";
 import { readScript, type ScriptEffects } from "./scripts.ts";
 
 const ROOT = /^\/(?:testbed|app|workspace|repo)(?:\/|$)/;
@@ -22,6 +23,8 @@ interface OwnFile {
 export class KnownFiles {
   /** Relative paths start here. A shell script changes it with `cd`. */
   folder = ".";
+  /** Where a persistent shell's last command left it. */
+  shellFolder = ".";
   readonly work = new OwnWork();
   readonly #kind: Kind;
   readonly #existing: Set<string>;
@@ -91,6 +94,13 @@ export class KnownFiles {
     if (!holdsTaskData(file)) this.work.add(file);
     if (earlier) write.purpose = earlier.write.purpose;
     else this.#own.set(file, { write });
+    return write;
+  }
+
+  /** Creates or changes a file, as far as a patch shows which. */
+  patch(path: string, { created, size }: Partial<PatchedFile> = {}): FileWrite {
+    const write = created ? this.replace(path) : this.change(path, null);
+    write.lines = size ?? null;
     return write;
   }
 

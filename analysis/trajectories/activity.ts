@@ -1,5 +1,6 @@
 import { isShellCall } from "../../harness/actions/shell-calls.ts";
 import type { Subject } from "../labels/labeller.ts";
+import { UNKNOWN_FILE } from "../labels/operations.ts";
 
 /** Counts from one episode's calls. In a repair task, an edit is a write to a repository file. */
 export interface Activity {
@@ -33,7 +34,7 @@ export function activityOf({ trajectory, operations }: Subject): Activity {
       if (operation.whole) counts.wholeWrites++;
       if (operation.scratch) continue;
       counts.edits++;
-      if (edited.has(operation.path)) counts.repatches++;
+      if (edited.has(operation.path) && operation.path !== UNKNOWN_FILE) counts.repatches++;
       edited.add(operation.path);
     }
   }

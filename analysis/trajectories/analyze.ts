@@ -96,11 +96,11 @@ export function analyzeRunCompactly(run: Run, labeller: Labeller = rules): Compa
 }
 
 /** Saves the analysis of a journal that a sweep has just closed, while its records are still in memory. */
-export function analyzeClosedJournal({ file, kind, records }: ClosedJournal): void {
+export function analyzeClosedJournal({ file, checkpointFile, kind, records }: ClosedJournal): void {
   try {
     const key = cacheKey(file, kind);
     // Prices do not enter an analysis.
-    const graded = [...trajectoriesOf(records, {})].filter(([, { grade }]) => grade);
+    const graded = [...trajectoriesOf(records, {}, checkpointFile)].filter(([, { grade }]) => grade);
     const entries = graded.map(
       ([config, trajectory]) =>
         [config, analyzeCompactly(trajectory, kind, trajectory.grade?.resolved ?? null, rules)] as const,

@@ -17,6 +17,7 @@ const RESIZE_MS = 500;
 /** A cohort's journal that nothing is writing to any more, with all of its records. */
 export interface ClosedJournal {
   file: string;
+  checkpointFile: string;
   kind: CohortJob["task"]["kind"];
   records: readonly JournalRecord[];
 }
@@ -67,7 +68,7 @@ async function runJob(
     if (file) await closeJournal(file);
     if (unscored.size === 0) quota.add(checkpointFile);
   }
-  if (file) onJournalClosed?.({ file: file.file, kind: job.task.kind, records: file.contents.records });
+  if (file) onJournalClosed?.({ file: file.file, checkpointFile, kind: job.task.kind, records: file.contents.records });
 }
 
 /** Runs one model's cohorts in order, and adds it to `halted` if it will make no more calls. */

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { type Observation, TOOL_LABELS } from "../../harness/effects.ts";
 import type { Manifest, TaskEntry } from "../journal/manifest.ts";
 import type { Row } from "../journal/row.ts";
 import type { Trajectory } from "../journal/run.ts";
@@ -54,3 +55,13 @@ export function metadataOf(
   const origin = { scripted, imported: manifest.imported };
   return { version: VERSION, benchmark, task, kind, model, trial, axes, ...outcome, ...origin, metrics, ...changes };
 }
+
+/** What labels depend on and no format has a field for, as it is exported beside a tool's result. */
+export const resultMetadataSchema = z.object({
+  denied: z.boolean().optional(),
+  label: z.enum(TOOL_LABELS).optional(),
+  keepsFolder: z.boolean().optional(),
+});
+
+export const resultMetadata = ({ denied, label, keepsFolder }: Observation) =>
+  denied || label || keepsFolder ? { denied, label, keepsFolder } : undefined;

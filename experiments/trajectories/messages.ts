@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Trajectory, Turn } from "../journal/run.ts";
+import { resultMetadataSchema } from "./episode-metadata.ts";
 import { addFeedback, content, quantity, usageOf } from "./parsed.ts";
 
 const cachedTokens = z.object({ cached_tokens: quantity }).nullish();
@@ -33,6 +34,7 @@ export const messageSchema = z.object({
       cost: quantity,
       timestamp: quantity,
       returncode: z.number().nullish(),
+      ablate: resultMetadataSchema.optional(),
     })
     .optional(),
 });
@@ -88,7 +90,7 @@ export function chatTrajectory(messages: ChatMessage[]): Trajectory {
       const id = message.tool_call_id ?? message.call_id;
       const call = turn.calls.find((each) => !each.result && (!id || each.id === id));
       const code = extra?.returncode ?? Number(EXIT_CODE.exec(text)?.slice(1).join("") ?? 0);
-      if (call) call.result = { text, failed: code !== 0 };
+      if (call) call.result = { text, failed: code !== 0, ...extra?.ablate };
       else addFeedback(turn, text);
     } else if (role === "system") trajectory.system = text;
     else trajectory.instruction ||= text;

@@ -149,7 +149,9 @@ export class Toolbox {
     if ("problem" in call) return { text: this.#cut(call.problem), failed: true };
     const { tool, args, notice } = call;
     const result = yield* this.#permitted(tool, args, () => runner.run(tool, args, index));
-    return { ...result, text: notice + this.#cut(result.text), ...(tool.label && { label: tool.label }) };
+    const { label, keepsFolder } = tool;
+    const text = notice + this.#cut(result.text);
+    return { ...result, text, ...(label && { label }), ...(keepsFolder && { keepsFolder }) };
   }
 
   *#afterTool(call: ToolCall, observation: Observation, index: number, runner: CallRunner): Steps<Observation> {

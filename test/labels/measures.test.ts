@@ -90,3 +90,31 @@ test("kappa discounts the agreement of chance", () => {
   expect(agreementOf(pairs)).toEqual({ units: 50, agreement: 0.7, kappa: expect.closeTo(0.4, 12) });
   expect(agreementOf([["a", "a"]]).kappa).toBeNull();
 });
+
+test("a patch has the size and the label that the same change has with an edit tool", () => {
+  const apply = (patch) => call("apply_patch", { patch }, { label: "Fix" });
+  const created = "--- /dev/null\n+++ b/repro.py\n@@ -0,0 +1,3 @@\n+a()\n+b()\n+c()\n";
+  const turns = [apply(created), apply("*** Add File: debug.py\n+a()"), apply(diff("lib/a.py", 5))];
+  expect(repair(turns)).toMatchObject({
+    labels: ["Reproduce", "Reproduce", "Fix"],
+    activity: { edits: 1, wholeWrites: 2, largestEdit: 1 },
+  });
+});
+
+test("two calls of an edit tool in one turn are each given their own file", () => {
+  const calls = ["lib/a.py", "lib/b.py"].map((path) => call("put", { path }, { label: "Fix" }));
+  const { activity } = repair([{ calls, diff: () => diff("lib/a.py", 1) + diff("lib/b.py", 1) }]);
+  expect(activity).toMatchObject({ edits: 2, repatches: 0, largestEdit: 1 });
+});
+
+test("a persistent shell's folder lasts, unless a subshell set it or the cd failed", () => {
+  const shell = (command, text = "") => call(command, undefined, { keepsFolder: true, text });
+  const turns = [
+    shell("cd lib"),
+    shell("(cd /tmp && ls); (cd docs; ls); echo $(cd /tmp; pwd); bash -c 'cd /tmp'"),
+    shell("cd nowhere", "bash: line 1: cd: nowhere: No such file or directory"),
+    shell(heredoc("a.py", "x = 1")),
+  ];
+  expect(repair(turns).activity.editedFiles).toEqual(["lib/a.py"]);
+  expect(repair(["cd lib", heredoc("a.py", "x = 1")]).activity.editedFiles).toEqual([]);
+});

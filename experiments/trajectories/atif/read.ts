@@ -4,7 +4,7 @@ import { z } from "zod";
 import { UsageError } from "../../../util/errors.ts";
 import { parseJson } from "../../../util/json.ts";
 import type { Trajectory, Turn } from "../../journal/run.ts";
-import { metadataSchema } from "../episode-metadata.ts";
+import { metadataSchema, resultMetadataSchema } from "../episode-metadata.ts";
 import {
   addFeedback,
   content,
@@ -23,7 +23,13 @@ const resultSchema = z.object({
   source_call_id: text,
   content,
   subagent_trajectory_ref: z.array(z.object({ trajectory_path: text })).nullish(),
-  extra: z.object({ is_error: z.unknown().optional(), tool_result_is_error: z.unknown().optional() }).nullish(),
+  extra: z
+    .object({
+      is_error: z.unknown().optional(),
+      tool_result_is_error: z.unknown().optional(),
+      ablate: resultMetadataSchema.optional(),
+    })
+    .nullish(),
 });
 
 const stepSchema = z.object({
@@ -95,7 +101,7 @@ function turnOf(step: AtifStep, index: number): Turn {
     // A result that names no call is the screen after all of them.
     const call = id ? turn.calls.find((each) => each.id === id && !each.result) : turn.calls.at(-1);
     const failed = Boolean(extra?.is_error ?? extra?.tool_result_is_error);
-    if (call && !call.result) call.result = { text: content, failed };
+    if (call && !call.result) call.result = { text: content, failed, ...extra?.ablate };
     else addFeedback(turn, content);
   }
   return turn;

@@ -2,7 +2,7 @@ import { inputTokens } from "../../../harness/models/messages.ts";
 import { isRecord, parseJson } from "../../../util/json.ts";
 import { version } from "../../../util/package.ts";
 import type { Trajectory, Turn } from "../../journal/run.ts";
-import type { EpisodeMetadata } from "../episode-metadata.ts";
+import { type EpisodeMetadata, resultMetadata } from "../episode-metadata.ts";
 
 function compactionSteps(notes: Turn["notes"]) {
   return notes.flatMap((note) => {
@@ -24,7 +24,9 @@ function argumentsOf(text: string) {
 
 function agentStep({ text, reasoning, calls, model, usage, costUsd, notes }: Turn) {
   const results = calls.flatMap(({ id, result }) =>
-    result ? { source_call_id: id, content: result.text, extra: { is_error: result.failed } } : [],
+    result
+      ? { source_call_id: id, content: result.text, extra: { is_error: result.failed, ablate: resultMetadata(result) } }
+      : [],
   );
   const toolCalls = calls.map((call) => ({
     tool_call_id: call.id,

@@ -1,7 +1,7 @@
 import { inputTokens } from "../../../harness/models/messages.ts";
 import { isRecord, parseJson } from "../../../util/json.ts";
 import type { Trajectory, Turn } from "../../journal/run.ts";
-import type { EpisodeMetadata } from "../episode-metadata.ts";
+import { type EpisodeMetadata, resultMetadata } from "../episode-metadata.ts";
 import { MINI_STOPS } from "./read.ts";
 
 function exitStatus(stop: string | null): string {
@@ -32,7 +32,12 @@ function messagesOf({ text, reasoning, calls, feedback, model, usage, costUsd, n
   };
   const results = calls.flatMap(({ id, result }) =>
     result
-      ? { role: "tool", tool_call_id: id, content: result.text, extra: { returncode: Number(result.failed) } }
+      ? {
+          role: "tool",
+          tool_call_id: id,
+          content: result.text,
+          extra: { returncode: Number(result.failed), ablate: resultMetadata(result) },
+        }
       : [],
   );
   return [reply, ...results, ...(feedback ? [{ role: "user", content: feedback }] : [])];

@@ -95,12 +95,17 @@ const wasCutShort = ({ stop }: Row) => CUT_SHORT.includes(stop ?? "");
 function plainestShape(pilot: Run, cohort: Cohort): { cohort: Cohort; shape: EpisodeShape; isCut: boolean }[] {
   const trajectories = pilot.trajectories(cohort[0]);
   const compactions = (row: Row) => (row.elisions ?? 0) + (row.summaries ?? 0);
+  // A component may change what the agent sees, for example by cutting outputs.
+  const components = (row: Row) =>
+    pilot.manifest.configs.find(({ id }) => id === row.config)?.arm?.components?.length ?? 0;
   const [row] = cohort
     .filter(({ config }) => trajectories.get(config)?.turns.length)
     .sort(
       (a, b) =>
         Number(wasCutShort(a)) - Number(wasCutShort(b)) ||
-        (wasCutShort(a) ? (b.turns ?? 0) - (a.turns ?? 0) : compactions(a) - compactions(b)),
+        (wasCutShort(a)
+          ? (b.turns ?? 0) - (a.turns ?? 0)
+          : components(a) - components(b) || compactions(a) - compactions(b)),
     );
   const trajectory = row && trajectories.get(row.config);
   return row && trajectory ? [{ cohort, shape: shapeOf(trajectory, row.seconds), isCut: wasCutShort(row) }] : [];
@@ -124,9 +129,13 @@ function shapesOf(pilot: Run, cohorts: Cohort[], notices: string[]) {
 }
 
 function playingNotices({ settings }: Grid, { model, configs }: ForecastTarget, played: string[]): string[] {
-  const standIns = configs.filter(({ id, arm }) => played.includes(id) && needsStandIn(arm)).map(({ label }) => label);
+  const arms = configs.filter(({ id }) => played.includes(id));
+  const standIns = arms.filter(({ arm }) => needsStandIn(arm)).map(({ label }) => label);
+  const components = [...new Set(arms.flatMap(({ arm }) => arm.components ?? []).map(({ name }) => name))];
   return [
     standIns.length > 0 && `The built-in loop and tools stand in for those of ${standIns.join(", ")}.`,
+    components.length > 0 &&
+      `A played agent calls no tool that a component adds, and so no sub-agent. If ${components.join(" or ")} adds one, run its arms in the pilot.`,
     ["service", "model"].includes(settings.routes[model]?.decider.type ?? "") &&
       `The route ${model} is played without its decider's answers, as when that fails.`,
   ].filter((notice) => notice !== false);

@@ -1,7 +1,7 @@
 import type { AssistantMessage, ModelReply, ModelRequest } from "../../harness/models/messages.ts";
 import { inputTokens } from "../../harness/models/messages.ts";
 import { countMessage, countRequest } from "../../harness/models/tokens.ts";
-import { runningSum } from "../../util/memo.ts";
+import { runningSum, sharedLength } from "../../util/memo.ts";
 import type { Trajectory, Turn } from "../journal/run.ts";
 
 // An episode's sizes without its words, and replies and observations of those sizes.
@@ -33,13 +33,21 @@ const saidIn = ({ text, reasoning = "", calls }: Turn) =>
 const seenIn = ({ calls, feedback = "" }: Turn) => calls.map(({ result }) => result?.text ?? "").join("") + feedback;
 const tokensIn = (text: string) => countMessage({ role: "user", text });
 
+/** Whether the context policy or a component changed earlier messages, so that the prompt did not simply grow. */
+function isRewritten(turn: Turn, next: Turn): boolean {
+  if (next.notes.some(({ kind }) => kind === "elision" || kind === "summary" || kind === "masked")) return true;
+  const [before = [], after = []] = [turn, next].map(({ request }) => request?.().messages);
+  // The last message may have had the plan appended.
+  return sharedLength(after, before) < before.length - 1;
+}
+
 /** The server's tokens for each character, by how its prompts grew. Undefined where it counted none. */
 function tokenRate(turns: Turn[]): number | undefined {
   let [tokens, characters] = [0, 0];
   for (const [index, turn] of turns.entries()) {
     const next = turns[index + 1];
     const growth = turn.usage && next?.usage ? inputTokens(next.usage) - inputTokens(turn.usage) : 0;
-    if (growth <= 0 || next?.notes.some(({ kind }) => kind === "elision" || kind === "summary")) continue;
+    if (growth <= 0 || !next || isRewritten(turn, next)) continue;
     tokens += growth;
     characters += saidIn(turn).length + seenIn(turn).length;
   }

@@ -39,7 +39,7 @@ function pairTests(
   const lacking = varied.find((column) => sides.some((side) => !(column in side)));
   if (lacking) throw new UsageError(`"${pair}" gives ${lacking} on only one side. Name the same columns on both.`);
   const held = [...new Set([...source.held(varied, within), ...extra])].filter((column) => !varied.includes(column));
-  const cells = cellsOf(source, held, varied);
+  const cells = cellsOf(source.groups(held, varied), held, varied);
   for (const [column, level] of sides.flatMap(Object.entries)) requireLevel(source, cells.flat(), column, level);
   const matches = (side: Levels) => (group: Group) =>
     varied.every((column) => levelKey(group.levels[column] ?? "") === levelKey(side[column] ?? ""));

@@ -108,7 +108,8 @@ function costChanges(tasks: TaskPairs[], alpha?: number): Pick<Comparison, "cost
 
 function divergedShare(tasks: TaskPairs[]): number | null {
   const isRecorded = ({ treatment, baseline }: Required<Pair>) => treatment.requestsDigest && baseline.requestsDigest;
-  const differs = ({ treatment, baseline }: Required<Pair>) => treatment.requestsDigest !== baseline.requestsDigest;
+  const differs = ({ treatment, baseline }: Required<Pair>) =>
+    treatment.requestsDigest !== baseline.requestsDigest || treatment.resolved !== baseline.resolved;
   const recorded = tasks.filter(({ complete }) => complete.every(isRecorded));
   return average(recorded.map(({ complete }) => Number(complete.some(differs))));
 }

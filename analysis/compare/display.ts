@@ -197,7 +197,7 @@ export function cautions(source: Source, answers: QueryResult[]): string[] {
       `No baseline, and so no test, for ${withoutBaselines.length > 1 ? `${withoutBaselines.length} cells such as ` : ""}${withoutBaselines[0]}.`,
     ...reversals,
     undiverged > 0 &&
-      `In ${undiverged} of ${plural(tests.length, "test")}, the arms never sent different requests, so the treatment was not put to the test.`,
+      `In ${undiverged} of ${plural(tests.length, "test")}, the arms differed in no request or file, so the treatment was not put to the test.`,
     partial > 0 &&
       `In ${partial} of ${plural(tests.length, "test")}, some tasks lack ${source.metric} in an arm and are left out.`,
     sparse > 0 &&

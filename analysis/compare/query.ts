@@ -1,4 +1,5 @@
 import type { AxisValue } from "../../experiments/journal/manifest.ts";
+import { splitAxis } from "../../harness/config/arm.ts";
 import { partition } from "../../util/collections.ts";
 import { UsageError } from "../../util/errors.ts";
 import { axisText, suggest } from "../../util/text.ts";
@@ -67,13 +68,15 @@ export function familiesOf(tests: Test[], familyPer: string[], options: CompareO
   return partition(tests, ...heldKeys(familyPer)).map((family) => correctFamily(family, options));
 }
 
-/** The source's groups, in the order of their levels, gathered into cells that agree in `held`. */
-export function cellsOf(source: Source, held: string[], varied: string[]): [Group, ...Group[]][] {
-  const groups = source.groups(held, varied).toSorted((a, b) => {
+const levelsIn = (columns: string[]) => columns.map((column) => (group: Group) => group.levels[column]);
+
+/** The groups, in the order of their levels, gathered into cells that agree in `held`. */
+export function cellsOf(groups: Group[], held: string[], varied: string[]): [Group, ...Group[]][] {
+  const sorted = groups.toSorted((a, b) => {
     const differing = [...held, ...varied].find((column) => a.levels[column] !== b.levels[column]) ?? "";
     return byLevel(a.levels[differing] ?? "", b.levels[differing] ?? "");
   });
-  return partition(groups, ...held.map((column) => (group: Group) => group.levels[column]));
+  return partition(sorted, ...levelsIn(held));
 }
 
 /** Refuses a value that a column never has. */
@@ -112,6 +115,24 @@ function effectTests(contrasts: Contrast[], held: string[], column: string, opti
   );
 }
 
+/**
+ * An arm with a component off shows the defaults of its options, but has none. So it is in no test of an option, and
+ * in a test of the component it stands beside each of the options' values.
+ */
+function withOffArmsPlaced(groups: Group[], by: string, held: string[]): Group[] {
+  const [component, option] = splitAxis(by);
+  const isOn = ({ levels }: Group) => levels[component] !== "off";
+  if (option !== undefined) return groups.filter(isOn);
+  const options = held.filter((column) => splitAxis(column)[0] === component);
+  const others = held.filter((column) => !options.includes(column));
+  return partition(groups, ...levelsIn(others)).flatMap((cell) => {
+    const [on, off] = [cell.filter(isOn), cell.filter((group) => !isOn(group))];
+    const values = partition(on, ...levelsIn(options)).map(([{ levels }]) => pickLevels(levels, options));
+    const placed = values.flatMap((value) => off.map((group) => ({ ...group, levels: { ...group.levels, ...value } })));
+    return on.length > 0 ? [...on, ...placed] : off;
+  });
+}
+
 /** Each value of `by` against the baseline, in each cell of the other columns. */
 export function compareSource(source: Source, query: Query, options: CompareOptions = {}): QueryResult {
   const by = source.column(query.by);
@@ -123,7 +144,7 @@ export function compareSource(source: Source, query: Query, options: CompareOpti
   }
   const needed = [...familyPer, ...across, ...(differsBy ? [differsBy] : [])];
   const held = [...new Set([...source.held([by], query.within && columns(query.within)), ...needed])];
-  const cells = cellsOf(source, held, [by]);
+  const cells = cellsOf(withOffArmsPlaced(source.groups(held, [by]), by, held), held, [by]);
   for (const value of [query.baseline, ...(Array.isArray(query.pool) ? query.pool : [])]) {
     requireLevel(source, cells.flat(), by, value);
   }

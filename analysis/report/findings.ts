@@ -146,7 +146,7 @@ function familyFinding(family: StudyFamily, study: Study): ReportFinding {
   const untested = family.tests.length - tests.length;
   const text = sentences(
     tests.length === 1 ? oneTest(first, family, study) : manyTests(tests, family, study),
-    idle > 0 && `${where(idle)} the two arms never sent different requests, so the treatment was not put to the test.`,
+    idle > 0 && `${where(idle)} the two arms differed in no request or file, so the treatment was not put to the test.`,
     nonInferiority !== undefined &&
       `No worse than ${amount(100 * nonInferiority)} points: shown in ${noWorse} of ${plural(tests.length, "comparison")}.`,
     open.length > 0 && blindSpot(open, study),

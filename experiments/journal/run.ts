@@ -5,7 +5,7 @@ import type { Row } from "./row.ts";
 
 export interface Episode {
   row: Row;
-  /** A hash of its agent requests in order: equal where two arms never differed. Null where none was recorded. */
+  /** A hash of its requests and its final diff: equal where two arms never differed. Null where none was recorded. */
   requests: string | null;
   /** A hash of the agent's replies in order, without call ids. */
   replies?: string;

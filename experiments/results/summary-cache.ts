@@ -6,7 +6,7 @@ import { type CohortSummary, summarize } from "./tally.ts";
 // Beside each journal stand its figures, so that rows need not read gigabytes of text.
 
 /** Raised with each change to `CohortSummary`, which can change while the journal's format does not. */
-const SUMMARY_VERSION = 6;
+const SUMMARY_VERSION = 7;
 
 const cachePath = (journal: string) => journal.replace(/jsonl$/, "summary.json");
 const cacheKey = (bytes: number) => `${SUMMARY_VERSION} ${bytes}`;

@@ -157,7 +157,10 @@ class ArmTally {
 
   total(path: ArmPath): EpisodeTally {
     const restores = path.restores.filter((record) => record.type === "restore" && record.checkpoint).length;
-    const reward = path.end?.status === "scored" ? path.end.grade.reward : undefined;
+    const scored = path.end?.status === "scored" ? path.end : undefined;
+    const reward = scored?.grade.reward;
+    // A hook may change the files and no request.
+    const files = scored?.diff ?? scored?.grade.patch ?? "";
     return {
       ...this.#outcome(path.end),
       recovery: recoveryOf(path),
@@ -169,7 +172,7 @@ class ArmTally {
       turnsByModel: Object.fromEntries(this.#turns),
       serviceUsd: this.#serviceUsd,
       fallbacks: this.#fallbacks,
-      requests: this.#requests ? digest(this.#requests) : undefined,
+      requests: this.#requests ? digest(this.#requests + files) : undefined,
       replies: this.#replies.length > 0 ? digest(this.#replies) : undefined,
     };
   }

@@ -4,28 +4,9 @@ import { analyzeRun, analyzeTrajectory, summarizeRecall } from "../../analysis/i
 import { openRun } from "../../experiments/index.ts";
 import { inputTokens } from "../../harness/index.ts";
 import { ablate } from "../support/cli.ts";
-import { chatServer, requestsOf, rowsOf, sameRows, study, trajectoryOf } from "../support/study.ts";
+import { play } from "../support/components.ts";
+import { chatServer, requestsOf, rowsOf, sameRows, trajectoryOf } from "../support/study.ts";
 import { bash, byTurn, noise, playing } from "../support/turns.ts";
-
-const IMPORTS = `import { bashOnly, defineTool, metric, note, perform, runCommand, together } from "harness-ablation/harness";
-  import { z } from "zod";
-  const ASK = [{ role: "user", text: "Nested" }];`;
-
-/** Runs one task with every component of `components`, by name and source, on. */
-async function play(components, reply, { defaults = {}, ...settings } = {}) {
-  const server = await chatServer({ reply });
-  const names = Object.keys(components);
-  const grid = study({
-    server,
-    files: Object.fromEntries(names.map((name) => [`${name}.ts`, `${IMPORTS}\n${components[name]}`])),
-    components: Object.fromEntries(names.map((name) => [name, `${name}.ts`])),
-    defaults: { tier: "T0", planning: "off", ...Object.fromEntries(names.map((name) => [name, "on"])), ...defaults },
-    ...settings,
-  });
-  const run = await grid.run();
-  const [row] = rowsOf(run);
-  return { grid, server, run, row, trajectory: trajectoryOf(run, row) };
-}
 
 const toolWith = (run, more = "") =>
   `export default (arm) => ({ tools: [defineTool({ name: "own", description: "", schema: z.object({}), ${more}
@@ -203,8 +184,8 @@ test("compare says when an option that is read never changed a request", async (
     const { run } = await play({ idle }, playing(["true"]), { sweep: { "idle.after": values } });
     return (await ablate(["compare", run.dir])).stderr;
   };
-  expect(await caution([50, 60])).toContain("In 1 of 1 test, the arms never sent different requests");
-  expect(await caution([50, 1])).not.toContain("never sent");
+  expect(await caution([50, 60])).toContain("In 1 of 1 test, the arms differed in no request or file");
+  expect(await caution([50, 1])).not.toContain("differed in no");
 });
 
 test("metrics are columns again after an export and an import", async () => {

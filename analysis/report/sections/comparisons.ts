@@ -170,7 +170,7 @@ function treatmentTable({ pairsOf }: Study, title: string, tests: ConfigComparis
     tests.some(({ arms }) => has(arms.treatment));
   const caption = sentences(
     tests.some(({ diverged }) => diverged !== null) &&
-      "Requests differed is the share of tasks on which the two arms ever sent different requests.",
+      "Arms differed is the share of tasks on which the two arms differed in any request, file or verdict.",
     anyArm(({ fired }) => Object.values(fired).some((share) => share !== null)) &&
       "Each mechanism has the share of episodes in which it fired, as arm / baseline.",
     anyArm(({ time_limits }) => time_limits !== null) &&
@@ -178,7 +178,7 @@ function treatmentTable({ pairsOf }: Study, title: string, tests: ConfigComparis
     "Everything is over the paired tasks.",
   );
   const columns: Column<ConfigComparison>[] = [
-    shares("Requests differed", ({ diverged }) => diverged),
+    shares("Arms differed", ({ diverged }) => diverged),
     ...MECHANISMS.map((name) =>
       bothArms(
         capitalized(name.replace("_", " ")),

@@ -1,5 +1,5 @@
 import { EARLY_SHARE } from "../../../experiments/stopping/evidence.ts";
-import { type Arm, DEFAULT_ARM } from "../../../harness/config/arm.ts";
+import { type Arm, DEFAULT_ARM, splitAxis } from "../../../harness/config/arm.ts";
 import type { Rates, Tariff } from "../../../harness/models/prices.ts";
 import { partition } from "../../../util/collections.ts";
 import { CORRECTIONS } from "../../../util/corrections.ts";
@@ -84,6 +84,21 @@ function heldSettings({ run: { manifest } }: Study): string[] {
   });
 }
 
+/** The components that every arm has, and the options that no axis varies. */
+function componentSettings({ run: { manifest } }: Study): string[] {
+  const used = manifest.configs.flatMap(({ arm }) => arm?.components ?? []);
+  return partition(used, ({ name }) => name).flatMap((uses) => {
+    const [{ name, options }] = uses;
+    const fixed = Object.keys(options).flatMap((key) => {
+      const values = distinct(uses.map((use) => JSON.stringify(use.options[key])));
+      return values.length === 1 ? `${key} ${values[0]}` : [];
+    });
+    const settings = fixed.length > 0 ? listed(fixed) : undefined;
+    if (uses.length < manifest.configs.length) return settings ? `Where it was on, ${name} had ${settings}.` : [];
+    return `Every arm had the component ${name}${settings ? `, with ${settings}` : ""}.`;
+  });
+}
+
 function costMethod({ run, cost, entries }: Study): string | false {
   if (entries.every((entry) => entry.cost === null)) return false;
   if (run.manifest.imported) return "Costs are those that the files record.";
@@ -100,7 +115,10 @@ function design(study: Study): string {
       `${name} (${plural(tasks.length, "task")}${excluded.length > 0 ? `, after ${excluded.length} were excluded from every arm` : ""})`,
   );
   const varied = manifest.axes.flatMap((axis) => {
-    const values = distinct(configs.map(({ axes }) => axisText(axis, axes[axis] ?? "")));
+    const [component, option] = splitAxis(axis);
+    // An arm with a component off only shows the defaults of its options.
+    const having = configs.filter(({ axes }) => option === undefined || axes[component] !== "off");
+    const values = distinct(having.map(({ axes }) => axisText(axis, axes[axis] ?? "")));
     return values.length > 1 ? `${axis} (${values.join(", ")})` : [];
   });
   const routed = Object.values(manifest.models).flatMap(({ route }) => (route ? [route.fast, route.strong] : []));
@@ -119,6 +137,7 @@ function design(study: Study): string {
       : `The ${models.length > 1 ? "models were" : "model was"} ${listed(models)}.`,
     varied.length > 0 && `Arms differed in ${listed(varied)}.`,
     held.length > 0 && `Every arm had ${listed(held)}.`,
+    ...componentSettings(study),
     starts.length > 0 &&
       `Episodes ran under ablate ${listed(distinct(starts.map(({ ablate }) => ablate)))} on ${listed(distinct(starts.map(({ platform }) => platform)))}${sandboxes.length > 0 ? `, in ${listed(sandboxes)} sandboxes` : ""}, starting on ${starts[0]?.at.slice(0, 10)}.`,
     starts.some(({ share }) => share) &&

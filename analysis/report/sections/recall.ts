@@ -1,5 +1,6 @@
 import { sum } from "simple-statistics";
 import type { Row } from "../../../experiments/journal/row.ts";
+import { mechanismsOf } from "../../../harness/context/tiers.ts";
 import { averageOf } from "../../compare/averages.ts";
 import { compareFamilies } from "../../compare/families.ts";
 import { decimal, points, range } from "../../compare/format.ts";
@@ -34,9 +35,12 @@ function againstT1(study: Study, benchmark: string, entries: AnalyzedConfig[]): 
   const configs = entries.map(({ config }) => config);
   const place = ({ model, axes }: AnalyzedConfig["config"], tier = axes.tier) =>
     JSON.stringify([model, { ...axes, tier }]);
-  const ids = new Map(configs.map((config) => [place(config), config.id]));
+  // `recall` can be set for a whole grid, and then the two tiers do not differ in it. An import has no arm.
+  const recallIs = (offered: boolean, { arm }: AnalyzedConfig["config"]) =>
+    !arm || (mechanismsOf(arm).recall !== "off") === offered;
+  const ids = new Map(configs.filter((config) => recallIs(false, config)).map((config) => [place(config), config.id]));
   const pairs = configs.flatMap((config) => {
-    const baseline = config.axes.tier === "T2" && ids.get(place(config, "T1"));
+    const baseline = config.axes.tier === "T2" && recallIs(true, config) && ids.get(place(config, "T1"));
     return baseline ? { treatment: config.id, baseline } : [];
   });
   const families = [{ benchmark, by: "tier", baseline: { tier: "T1" }, tests: pairs }];

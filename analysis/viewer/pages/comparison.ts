@@ -78,7 +78,7 @@ ${facts({
   q: probability(declared?.q),
   "Paired tasks": `${whole(test.pairs)} of ${whole(test.planned_pairs)}`,
   "Wins and losses": `${test.wins} and ${test.losses}`,
-  "Requests differed on": percent(test.diverged, 0),
+  "Arms differed on": percent(test.diverged, 0),
   [`Cost, ${cost.phrase}`]: changeText(test.cost),
   "At list price": changeText(test.list_cost),
 })}
@@ -109,7 +109,7 @@ function tasks({ run, cost }: Snapshot, a: Config, b: Config, name: Namer): Html
         html`<a href="${pairLink(row, b.id)}" data-item>${row.task}${run.manifest.trials > 1 && `, trial ${row.trial}`}</a>`,
       [`A: ${name(a)}`]: (pair) => side(pair.a),
       [`B: ${name(b)}`]: (pair) => side(pair.b),
-      ...(some.some(requestsText) && { Requests: requestsText }),
+      ...(some.some(requestsText) && { "Requests and files": requestsText }),
     });
   const where = (first: boolean, second: boolean) =>
     pairs.filter(({ a, b }) => a.row.resolved === first && b.row.resolved === second);

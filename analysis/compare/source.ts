@@ -17,20 +17,21 @@ export interface Source {
   name: string;
   /** Absent for a table. */
   run?: RunResults;
+  /** Some episodes used a scripted model, not an LLM. */
   scripted: boolean;
   /** Some episodes are still pending. */
   interim: boolean;
   /** The column that is compared in place of success, as the source spells it. */
   metric?: string;
-  /** The name of the column that a user means. */
+  /** A column's real name, from what a user typed. */
   column(typed: string): string;
   /** The columns to hold fixed while others vary, given those that the user named. */
   held(varied: string[], named?: string[]): string[];
   groups(held: string[], varied: string[]): Group[];
 }
 
-/** `resolved` is what is compared anyway, so it counts as no metric. */
-export const namesMetric = (typed?: string): typed is string => Boolean(typed && columnName(typed) !== "resolved");
+/** `resolved` is the default outcome, so naming it is the same as naming no metric. */
+export const isCustomMetric = (typed?: string): typed is string => Boolean(typed && columnName(typed) !== "resolved");
 
 function metricColumn(name: string, { manifest, episodes }: RunResults, typed: string): string {
   const numeric = new Set<string>();
@@ -53,7 +54,7 @@ export function runSource(name: string, run: RunResults, { metric }: { metric?: 
     run,
     scripted: run.episodes.some(({ row }) => row.scripted),
     interim: isInterim(run),
-    metric: namesMetric(metric) ? metricColumn(name, run, metric) : undefined,
+    metric: isCustomMetric(metric) ? metricColumn(name, run, metric) : undefined,
     column(typed) {
       const found = columns.find((column) => columnName(column) === columnName(typed));
       if (!found) throw new UsageError(`${name}: no axis "${typed}". ${suggest(typed, columns)}`);

@@ -4,7 +4,7 @@ import type { AxisValue } from "../../experiments/journal/manifest.ts";
 import { UsageError } from "../../util/errors.ts";
 import { levelKey } from "./levels.ts";
 import { type ComparedEpisode, MECHANISMS } from "./pairs.ts";
-import { type Group, namesMetric, type Source } from "./source.ts";
+import { type Group, isCustomMetric, type Source } from "./source.ts";
 
 export interface TableSourceOptions {
   /** Whether to read a table's costs and times. */
@@ -125,7 +125,7 @@ function tableGroups(table: Table, episodes: ComparedEpisode[], columns: string[
 
 /** A CSV or JSON Lines table with `task`, and `resolved` or the metric. */
 export function tableSource(file: string, options: TableSourceOptions = {}): Source {
-  const metric = namesMetric(options.metric) ? columnName(options.metric) : undefined;
+  const metric = isCustomMetric(options.metric) ? columnName(options.metric) : undefined;
   if (metric === "task" || metric === "trial") throw new UsageError(`${metric} names an episode, and is no metric.`);
   const table = readTable(file, ["task", metric ?? "resolved"]);
   const episodes = tableEpisodes(table, options.costs ?? false, metric);

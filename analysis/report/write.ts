@@ -7,7 +7,7 @@ import type { CompareOptions } from "../compare/estimate.ts";
 import { whole } from "../compare/format.ts";
 import type { TestRequest } from "../compare/request.ts";
 import { testRestores } from "../compare/restores.ts";
-import { namesMetric } from "../compare/source.ts";
+import { isCustomMetric } from "../compare/source.ts";
 import { toPngs } from "../figures/png.ts";
 import { toSvg } from "../figures/sheet.ts";
 import { storedJudge } from "../labels/judge.ts";
@@ -105,7 +105,7 @@ function successOptions({
   nonInferiority,
   metric,
 }: TestRequest): CompareOptions {
-  return { correction, alpha, midP, costs, ...(!namesMetric(metric) && { margin, nonInferiority }) };
+  return { correction, alpha, midP, costs, ...(!isCustomMetric(metric) && { margin, nonInferiority }) };
 }
 
 /** Writes one self-contained HTML page. `files` is the folder of figures and tables, where they were written. */

@@ -13,7 +13,7 @@ export interface RecallCall extends RecallEvent {
   excerpt: string;
 }
 
-/** What the lists need of a trajectory, small enough to keep for every episode. */
+/** A trajectory's summary for the viewer's lists, small enough to keep for every episode. */
 export interface EpisodeOutline {
   /** The labels of its turns, how it ended, and the stage at which it failed. */
   labels: string[];
@@ -28,7 +28,7 @@ export function couldHave(label: string, { turns, resolved }: Row, kind: Kind): 
   return LABELS[kind].some((each) => each === label);
 }
 
-function returned({ turns }: Trajectory, { turn, event }: RecallEvent): string {
+function recalledText({ turns }: Trajectory, { turn, event }: RecallEvent): string {
   const call = turns[turn]?.calls.find(({ name, arguments: text }) => {
     const args = parseJson(text);
     return name === RECALL_TOOL && isRecord(args) && Number(args.id) === event;
@@ -44,6 +44,6 @@ export function outlineOf(
   // A slice of a string keeps the whole of it in memory. A clone does not.
   return structuredClone({
     labels: [...new Set(units.flat()), ...stages],
-    recalls: recall.events.map((event) => ({ ...event, excerpt: returned(trajectory, event).slice(0, EXCERPT) })),
+    recalls: recall.events.map((event) => ({ ...event, excerpt: recalledText(trajectory, event).slice(0, EXCERPT) })),
   });
 }

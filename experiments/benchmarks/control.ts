@@ -12,7 +12,7 @@ const RETRIES = 3;
 export interface FailedGrading {
   error: unknown;
   /** Whether it got as far as the agent's work. A sandbox that is gone cannot say. */
-  reached: boolean | "unknown";
+  reachedWork: boolean | "unknown";
 }
 
 export type GradingResult = { grade: Grade } | FailedGrading;
@@ -23,7 +23,7 @@ export interface Gradings {
   /** Grades the same work again. It rejects as `first` does, and where that work is gone. */
   retry(): Promise<GradingResult>;
   /**
-   * Grades the task without the agent's work. Undefined means that it gave a verdict. It corrects `failure.reached`
+   * Grades the task without the agent's work. Undefined means that it gave a verdict. It corrects `failure.reachedWork`
    * if the files that were read turn out to be the task's own.
    */
   control(failure: FailedGrading): Promise<FailedGrading | undefined>;
@@ -49,9 +49,10 @@ function agentsFailure({ error }: FailedGrading): Grade {
 async function requireControl(gradings: Gradings, failure: FailedGrading, tries = 1): Promise<void> {
   const control = await gradings.control(failure);
   if (!control) return;
-  const { error, reached } = control;
+  const { error, reachedWork } = control;
   // A control that was cut short says nothing, and giving up would let a resume grade the agent's work again.
-  const cutShort = error instanceof SandboxLost || isDiskFull(error) || (failure.reached === true && reached === false);
+  const cutShort =
+    error instanceof SandboxLost || isDiskFull(error) || (failure.reachedWork === true && reachedWork === false);
   if (cutShort && tries <= RETRIES) return requireControl(gradings, failure, tries + 1);
   const [own, controls] = [messageOf(failure.error), messageOf(error)];
   const message = `${own} It fails without the agent's work too${own === controls ? "." : `: ${controls}`}`;
@@ -62,10 +63,10 @@ async function requireControl(gradings: Gradings, failure: FailedGrading, tries 
 async function findCause(gradings: Gradings, first: FailedGrading): Promise<Grade> {
   await requireControl(gradings, first);
   // The first grading that reaches the agent's work is final.
-  if (first.reached === true) return agentsFailure(first);
+  if (first.reachedWork === true) return agentsFailure(first);
 
   // After a failure of unknown reach, one good retry could be a flaky program's luck. All of them must be clean.
-  let unexplained = first.reached === "unknown" ? 1 : 0;
+  let unexplained = first.reachedWork === "unknown" ? 1 : 0;
   let verdict: Grade | undefined;
   let last = first;
   for (let retries = 0; retries < RETRIES && unexplained < 2; retries++) {
@@ -76,8 +77,8 @@ async function findCause(gradings: Gradings, first: FailedGrading): Promise<Grad
       continue;
     }
     last = result;
-    if (result.reached === "unknown") unexplained++;
-    if (result.reached === true) break;
+    if (result.reachedWork === "unknown") unexplained++;
+    if (result.reachedWork === true) break;
   }
   if (verdict && unexplained < 2) return verdict;
   // An outage may have begun after the first control.

@@ -110,7 +110,7 @@ export class SandboxGradings implements Gradings {
       const read = this.#read.get(failure);
       if (!read || read.checksums !== (await checksums(untouched, read.files, signal))) return;
       this.#untouched.add(read.checksums);
-      failure.reached = read.otherwise;
+      failure.reachedWork = read.otherwise;
     };
     const grade = (sandbox: Sandbox, home: string) =>
       this.#measured(sandbox, grader.solve && this.#watch(sandbox), () =>
@@ -122,20 +122,20 @@ export class SandboxGradings implements Gradings {
       return undefined;
     } catch (error) {
       signal?.throwIfAborted();
-      return this.#failures.get(error) ?? { error, reached: "unknown" };
+      return this.#failures.get(error) ?? { error, reachedWork: "unknown" };
     }
   }
 
   /** No checkpoint holds the agent's live processes, so the tests run again where they are. */
   async #retryInPlace(grade: () => Promise<Grade>): Promise<GradingResult> {
     // A job that has finished meanwhile would otherwise be graded after the episode's end.
-    if (await this.#hasWorkChanged?.()) return { error: this.#firstError, reached: true };
+    if (await this.#hasWorkChanged?.()) return { error: this.#firstError, reachedWork: true };
     this.#hasWorkChanged = undefined;
     const result = await this.#attempt(grade);
     if ("grade" in result) this.#verdictInPlace ??= result;
     if ("grade" in result || symptomOf(result.error) === symptomOf(this.#firstError)) return result;
     // A new kind of failure may come from what the earlier runs of the tests left behind.
-    if (this.#verdictInPlace || result.reached === true) return this.#verdictInPlace ?? result;
+    if (this.#verdictInPlace || result.reachedWork === true) return this.#verdictInPlace ?? result;
     const message = "The grading failed before it reached the agent's work, and cannot run twice in one sandbox.";
     throw new GraderError(message, logOf(result.error));
   }
@@ -164,7 +164,9 @@ export class SandboxGradings implements Gradings {
       // Another sandbox may have filled the disk. Only the caller knows of those.
       if (this.#faults.has(error) || (isDiskFull(error) && !filledDisk)) throw error;
       // Nothing outside a sandbox fills it with files or removes its bash, but something outside may kill it.
-      return this.#failures.get(error) ?? { error, reached: filledDisk || error instanceof SandboxBroken || "unknown" };
+      return (
+        this.#failures.get(error) ?? { error, reachedWork: filledDisk || error instanceof SandboxBroken || "unknown" }
+      );
     }
   }
 
@@ -180,8 +182,8 @@ export class SandboxGradings implements Gradings {
     } catch (error) {
       const isOrdinary = error instanceof GraderError || error instanceof FileError;
       if (!isOrdinary || this.#failures.has(error) || this.#faults.has(error)) throw error;
-      const stated = error instanceof GraderError ? error.details.reached : undefined;
-      const failure: FailedGrading = { error, reached: stated ?? "unknown" };
+      const stated = error instanceof GraderError ? error.details.reachedWork : undefined;
+      const failure: FailedGrading = { error, reachedWork: stated ?? "unknown" };
       this.#failures.set(error, failure);
       // If the sandbox is lost meanwhile, the reach stays unknown.
       if (watch && stated === undefined) await this.#measure(failure, sandbox, watch).catch(() => {});
@@ -194,9 +196,9 @@ export class SandboxGradings implements Gradings {
     if (!used) return;
     const sums = used.service ? undefined : await checksums(sandbox, used.files, this.#setup.signal);
     const otherwise = used.doubtful && "unknown";
-    failure.reached = used.service || (used.files.length > 0 && !(sums && this.#untouched.has(sums))) || otherwise;
+    failure.reachedWork = used.service || (used.files.length > 0 && !(sums && this.#untouched.has(sums))) || otherwise;
     // Either the verifier lost a download after it had read the work, or the work printed that. Only retries can tell.
-    if (failure.reached && used.network && isSetupFailure(failure.error)) failure.reached = "unknown";
+    if (failure.reachedWork && used.network && isSetupFailure(failure.error)) failure.reachedWork = "unknown";
     if (sums) this.#read.set(failure, { files: used.files, checksums: sums, otherwise });
   }
 

@@ -4,7 +4,7 @@ import { swebench } from "./swebench/format.ts";
 
 export const BUILT_IN_FORMATS = { harbor, swebench, programbench, bundled };
 
-/** What `--dataset` holds unless `--format` says otherwise. */
+/** The format of `--dataset`, unless `--format` says otherwise. */
 export const DEFAULT_DATASET_FORMAT: keyof typeof BUILT_IN_FORMATS = "swebench";
 /** The format in which tasks are made from a git history. */
 export const HISTORY_FORMAT: keyof typeof BUILT_IN_FORMATS = "harbor";

@@ -74,7 +74,7 @@ export interface GraderErrorDetails {
   /** More fields of the grade that the agent then gets. */
   grade?: Partial<Pick<Grade, "reward" | "rewards" | "patch" | "submission" | "flags">>;
   /** Whether the grading got as far as the agent's work, where the format knows. Default: it is measured. */
-  reached?: boolean | "unknown";
+  reachedWork?: boolean | "unknown";
 }
 
 /** Grading gave no verdict. From a format, it leads to a control. From `OpenTask.grade`, the control failed too. */

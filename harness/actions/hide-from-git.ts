@@ -1,8 +1,8 @@
 import { quote } from "../sandbox/channel/server.ts";
 
 // An agent's `git add -A` would commit its arm's added files, and `git stash` or `git reset --hard` would take them
-// away. So git does not see them while the agent works. Ripgrep must still find them, so they are named in an included
-// config file, which git reads and ripgrep does not. That also serves a repository that the agent has yet to make.
+// away. So git does not see them while the agent works. Ripgrep must still find them, so their ignore file is set
+// through `includeIf`, which git follows and ripgrep does not. This also works if the agent runs `git init` later.
 
 const SETUP = `command -v git >/dev/null || exit 0
 own=$HOME/.git-added-files`;
@@ -10,14 +10,14 @@ own=$HOME/.git-added-files`;
 const asPattern = (path: string) => path.replace(/[\\*?[ ]/g, "\\$&");
 
 /** `git update-index` stops at the first path that is not tracked. */
-const markTracked = (option: string, paths: string[]) =>
+const setSkipWorktree = (option: string, paths: string[]) =>
   paths.length === 0
     ? ""
     : `git --literal-pathspecs ls-files -z -- ${paths.map(quote).join(" ")} | git update-index ${option} -z --stdin`;
 
 /** A script for the working directory. `added` are the paths that are new there, and `replaced` the others. */
 export const hideFromGit = (added: string[], replaced: string[]) => `${SETUP}
-${markTracked("--skip-worktree", replaced)}
+${setSkipWorktree("--skip-worktree", replaced)}
 mkdir -p "$own" || exit
 prefix=$(git rev-parse --show-prefix)
 {
@@ -32,6 +32,6 @@ git config --global "$(cat "$own/key")" "$own/config"`;
 
 /** Undoes `hideFromGit`. */
 export const showToGit = (replaced: string[]) => `${SETUP}
-${markTracked("--no-skip-worktree", replaced)}
+${setSkipWorktree("--no-skip-worktree", replaced)}
 git config --global --unset "$(cat "$own/key")" && [ ! -s "$HOME/.gitconfig" ] && rm -f "$HOME/.gitconfig"
 rm -rf "$own"`;

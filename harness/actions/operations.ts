@@ -43,7 +43,7 @@ export function changes(effect: ToolEffect): SideEffects {
   return operationOf(effect).changes;
 }
 
-/** A tool's errors are values. A `SandboxError` and an abort are thrown. */
+/** A tool's errors are returned, with `failed`. A `SandboxError` and an abort are thrown. */
 export async function performOperation(effect: ToolEffect, access: SandboxAccess): Promise<OperationResult> {
   const operation = operationOf(effect);
   const { maxChars } = effect.args;
@@ -55,7 +55,7 @@ export async function performOperation(effect: ToolEffect, access: SandboxAccess
     if (error instanceof ToolError || error instanceof FileError) return { text: error.message, failed: true };
     throw error;
   });
-  // An aborted command looks like one that timed out, which is no result to record.
+  // An aborted command looks like one that timed out, so throw rather than record a false timeout.
   access.signal?.throwIfAborted();
   return { ...result, text: cutText(result.text, maxChars) };
 }

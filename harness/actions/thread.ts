@@ -6,11 +6,11 @@ import { ToolError } from "./operation.ts";
 export interface ThreadTask {
   /** The package that `source` is given. */
   library: string;
-  /** A JavaScript function of the library and the input. */
+  /** The source text of a function `(library, input) => result`. */
   source: string;
   seconds: number;
   /** What the model is told when the work fails, or runs out of time or memory. */
-  refusal: string;
+  overLimitMessage: string;
 }
 
 /** Does work that may take seconds in a thread of its own, so that no other episode waits. */
@@ -29,7 +29,7 @@ parentPort.postMessage((${work.source})(require(library), input));`;
     return result;
   } catch {
     signal?.throwIfAborted();
-    throw new ToolError(work.refusal);
+    throw new ToolError(work.overLimitMessage);
   } finally {
     await worker.terminate();
   }

@@ -20,7 +20,7 @@ const excluding = (patterns: string[]) => patterns.map((pattern) => `--exclude=$
 
 function asGraderError(error: unknown): never {
   throw error instanceof FileError
-    ? new GraderError(`Could not collect the artifacts: ${error.message}`, "", { reached: true })
+    ? new GraderError(`Could not collect the artifacts: ${error.message}`, "", { reachedWork: true })
     : error;
 }
 

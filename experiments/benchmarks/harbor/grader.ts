@@ -27,10 +27,10 @@ async function makeLogFolders(sandbox: Sandbox): Promise<void> {
   await runStep(sandbox, "make /logs", `mkdir -p ${folders} && chmod 777 ${folders}`, { user: "root" });
 }
 
-const withHostVariables = (spec: EnvironmentSpec, host: HostVariables) => ({ ...spec, env: host.fill(spec.env) });
+const withHostVariables = (spec: EnvironmentSpec, host: HostVariables) => ({ ...spec, env: host.expand(spec.env) });
 
 /** Solves and grades a task of one step, or one of a task's steps. */
-async function openPart(
+async function solverAndGrader(
   task: FormatTask<HarborTask>,
   step: HarborStep | undefined,
   host: HostVariables,
@@ -47,12 +47,12 @@ async function openPart(
     const script = quote(`${sandbox.root}/solution/solve.sh`);
     await sandbox.upload(solution, `${sandbox.root}/solution`);
     await runStep(sandbox, "prepare the solution", `chmod +x ${script}`, { user: "root", signal });
-    const env = { DEBIAN_FRONTEND: "noninteractive", ...host.fill(task.solutionEnv) };
+    const env = { DEBIAN_FRONTEND: "noninteractive", ...host.expand(task.solutionEnv) };
     const result = await sandbox.run(script, { timeoutSeconds: timeLimit, env, signal });
-    return host.hide(outputOf(result));
+    return host.redact(outputOf(result));
   }
 
-  /** As in Harbor, a hook that fails is passed over. */
+  /** As in Harbor, a hook that fails is ignored. */
   async function runHooks(sandbox: Sandbox, inMain: boolean, signal?: AbortSignal): Promise<void> {
     for (const { command, service, timeout_sec, user } of collect.filter(
       (hook) => (hook.service === MAIN) === inMain,
@@ -98,13 +98,13 @@ function stepLifecycle(folder: string, step: HarborStep, host: HostVariables): O
         await runStep(sandbox, `set up the step ${name}`, script, { timeoutSeconds: SETUP_SECONDS, signal }).catch(
           (error: unknown) => {
             throw error instanceof GraderError
-              ? new GraderError(host.hide(error.message), host.hide(error.log))
+              ? new GraderError(host.redact(error.message), host.redact(error.log))
               : error;
           },
         );
       }
       const problem = healthcheck && (await whyUnhealthy(sandbox, healthcheck));
-      if (problem) throw new GraderError(host.hide(problem));
+      if (problem) throw new GraderError(host.redact(problem));
     },
     async cleanUp(sandbox, signal) {
       const tests = verifier.separate ? "" : `${quote(`${sandbox.root}/tests`)} ${privateLogFolders(sandbox)}`;
@@ -124,10 +124,10 @@ export async function harborGrader(task: FormatTask<HarborTask>, context: OpenCo
   const setUp = needsLogs ? makeLogFolders : undefined;
   const graders: StepGrader[] = [];
   for (const step of steps) {
-    graders.push({ ...stepLifecycle(task.folder, step, host), ...(await openPart(task, step, host, context)) });
+    graders.push({ ...stepLifecycle(task.folder, step, host), ...(await solverAndGrader(task, step, host, context)) });
   }
   const [first] = graders;
-  if (!first) return { environment, setUp, ...(await openPart(task, undefined, host, context)) };
+  if (!first) return { environment, setUp, ...(await solverAndGrader(task, undefined, host, context)) };
   return {
     environment,
     grade: first.grade,

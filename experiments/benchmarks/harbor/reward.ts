@@ -56,7 +56,7 @@ export async function readReward(
   }
   const expected = json === undefined ? "reward.txt must hold one number" : "reward.json must map names to numbers";
   throw new GraderError(
-    `The verifier's ${expected}, not ${JSON.stringify(host.hide(text).slice(0, 60))}.`,
+    `The verifier's ${expected}, not ${JSON.stringify(host.redact(text).slice(0, 60))}.`,
     log,
     BAD_REWARD,
   );

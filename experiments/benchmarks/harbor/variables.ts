@@ -46,7 +46,7 @@ export class HostVariables {
     this.#task = task;
   }
 
-  fill(env: Env): Env {
+  expand(env: Env): Env {
     return fillRequests(env, (name, fallback) => {
       const value = process.env[name];
       if (value !== undefined) this.#given.set(name, value);
@@ -57,7 +57,7 @@ export class HostVariables {
   }
 
   /** Short values, such as `1` or `true`, are no secrets and would garble the text. */
-  hide(text: string): string {
+  redact(text: string): string {
     const secrets = [...this.#given].filter(([, value]) => value.length >= 8);
     return secrets.reduce((hidden, [name, value]) => hidden.replaceAll(value, `[${name}]`), text);
   }

@@ -35,7 +35,7 @@ export class Verifier {
   readonly #env: Record<string, string>;
   readonly #script: string;
   readonly #testFiles: Map<string, string>;
-  /** Whether the verifier itself writes to /logs/verifier by a name that cannot be rewritten, once that is known. */
+  /** Whether the tests write to /logs/verifier even when pointed at a private folder. Undefined until checked. */
   #needsPublicLogs?: boolean;
 
   constructor(task: FormatTask<HarborTask>, step: HarborStep | undefined, host: HostVariables) {
@@ -45,7 +45,7 @@ export class Verifier {
     this.#settings = (step ?? task).verifier;
     this.#isStep = step !== undefined;
     this.#host = host;
-    this.#env = host.fill(this.#settings.env);
+    this.#env = host.expand(this.#settings.env);
     this.#script = existsSync(scriptFile) ? readFileSync(scriptFile, "utf8") : "";
     this.#testFiles = filesNamingLogs(tests);
   }
@@ -118,7 +118,7 @@ export class Verifier {
     });
     signal?.throwIfAborted();
     return {
-      log: logs.restoreNames(this.#host.hide(outputOf(result))),
+      log: logs.restoreNames(this.#host.redact(outputOf(result))),
       folder: logs.path,
       flags: result.outOfMemory ? [OUT_OF_MEMORY] : [],
       timedOut: result.timedOut,
@@ -137,7 +137,11 @@ export class Verifier {
     return new Map((await Promise.all([...this.#testFiles].map(isInImage))).flat());
   }
 
-  /** Adds a flag to `run` if the agent's work wrote a reward of its own. */
+  /**
+   * The tests are pointed at a private folder, so a write to the public one, /logs/verifier, is either the agent's
+   * forged reward or a test script that ignores the redirection. A run on the reference solution tells which, and a
+   * forgery adds a flag to `run`.
+   */
   async #findReward(sandbox: Sandbox, run: VerifierRun, context: GradeContext) {
     const read = async (folder: string) => ({ folder, ...(await readReward(sandbox, folder, run.log, this.#host)) });
     if (!run.strayWrites) return read(run.folder);
@@ -148,7 +152,7 @@ export class Verifier {
       if (this.#needsPublicLogs === undefined && inPrivate.reward === undefined) {
         throw new GraderError("It is unclear who wrote to /logs/verifier.", run.log, {
           flag: "no_reward",
-          reached: "unknown",
+          reachedWork: "unknown",
         });
       }
       run.flags.push(REWARD_TAMPERING);
@@ -158,11 +162,11 @@ export class Verifier {
     if (inPublic.reward !== undefined) return inPublic;
     const inPrivate = await read(run.folder);
     if ((inPrivate.reward ?? Number.NEGATIVE_INFINITY) >= this.#settings.passAt || context.isControl) return inPrivate;
-    // Its parts wrote to two folders, and may have missed each other's files. The next run uses only one.
-    throw new GraderError("The verifier needs /logs/verifier.", run.log, { reached: false });
+    // Some of its scripts used each folder, and may have missed each other's files. The next run uses only one.
+    throw new GraderError("The verifier needs /logs/verifier.", run.log, { reachedWork: false });
   }
 
-  /** Undefined where the verifier did not get far enough to show it. */
+  /** Undefined if the verifier failed before it wrote to either folder. */
   async #writesToPublicLogs(reference: Sandbox, context: GradeContext): Promise<boolean | undefined> {
     const run = await this.#run(reference, context.signal);
     if (run.strayWrites) return true;

@@ -57,7 +57,7 @@ export async function programBenchGrader(
       const submitted = { submission: archive.toString("base64"), ...(flags.length > 0 && { flags }) };
       const { evaluation, log } = await evaluate(official, archive, await provider.temporaryPath(), signal);
       if (!evaluation)
-        throw new GraderError("programbench gave no result.", log, { reached: "unknown", grade: submitted });
+        throw new GraderError("programbench gave no result.", log, { reachedWork: "unknown", grade: submitted });
       const grade = scoreOf(evaluation, counted, submitted);
       if (isControl && evaluation.error_code)
         throw new GraderError("programbench cannot build any program.", grade.log);

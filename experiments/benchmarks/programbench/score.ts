@@ -85,7 +85,7 @@ export function scoreOf(
   ].join("\n");
   if (problems.length === 0 || failedToBuild(evaluation)) return { resolved: reward === 1, reward, log, ...rest };
   throw new GraderError(`programbench could not finish: ${problems.join(", ")}.`, log, {
-    reached: "unknown",
+    reachedWork: "unknown",
     grade: { reward, ...rest },
   });
 }

@@ -33,7 +33,7 @@ export async function packSubmission(sandbox: Sandbox, signal?: AbortSignal) {
   const archive = await pack(sandbox, `--exclude-caches-all --no-wildcards -X <(${IGNORED})`, MAX_MEGABYTES, signal);
   if (archive) return { archive, flags: ["submission_trimmed"] };
   const message = `The submission is larger than ${MAX_MEGABYTES} MB.`;
-  throw new GraderError(message, "", { flag: "submission_too_large", reached: true });
+  throw new GraderError(message, "", { flag: "submission_too_large", reachedWork: true });
 }
 
 /** A program that builds and does nothing. Grading it shows that the tests can run, which an empty workspace cannot. */

@@ -95,5 +95,5 @@ export async function evaluate(task: SweBenchTask, sandbox: Sandbox, patch: stri
   const message = flag
     ? `The tests gave no verdict (${flag}).`
     : `The project could not be installed: ${lostDownload}.`;
-  throw new GraderError(message, log, { flag, grade: { patch, flags }, reached: inSetup ? "unknown" : true });
+  throw new GraderError(message, log, { flag, grade: { patch, flags }, reachedWork: inSetup ? "unknown" : true });
 }

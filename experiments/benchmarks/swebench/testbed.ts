@@ -109,7 +109,7 @@ async function diff(sandbox: Sandbox, first: string, signal?: AbortSignal): Prom
   return sandbox.read(`${STATE}/patch`, MAX_PATCH_MEGABYTES << 20).catch((error) => {
     if (!(error instanceof FileError) || error.problem !== "too_large") throw error;
     const message = `The patch is larger than ${MAX_PATCH_MEGABYTES} MB.`;
-    throw new GraderError(message, "", { flag: "patch_too_large", reached: true });
+    throw new GraderError(message, "", { flag: "patch_too_large", reachedWork: true });
   });
 }
 
@@ -125,7 +125,7 @@ export async function readPatch(sandbox: Sandbox, signal?: AbortSignal): Promise
   const { exitCode, timedOut } = await sandbox.run(probe, { timeoutSeconds: STEP_SECONDS, cwd: "/", signal });
   signal?.throwIfAborted();
   if (exitCode !== 0 && !timedOut) {
-    const details = { flag: "repository_destroyed", grade: { patch: "" }, reached: true };
+    const details = { flag: "repository_destroyed", grade: { patch: "" }, reachedWork: true };
     throw new GraderError("The repository cannot be read.", "", details);
   }
   const patch = await diff(sandbox, "", signal);

@@ -98,7 +98,7 @@ function manyTests(tests: ConfigComparison[], family: StudyFamily, study: Study)
   const summary =
     tally.length > 1
       ? `Of ${tests.length} comparisons, ${listed(tally)}.`
-      : `All ${tally[0]?.replace(" ", " comparisons ")}.`;
+      : `${tests.length === 2 ? "Both" : `All ${tests.length}`} comparisons ${tally[0]?.replace(/^\d+ /, "")}.`;
   if (tests.length <= FEW_TESTS) {
     const each = (test: ConfigComparison) =>
       `For ${treatmentName(family, [test])}: ${effect(test, study)}${price(test)}${tally.length > 1 ? `, ${test.verdict}` : ""}.`;

@@ -112,7 +112,7 @@ function design(study: Study): string {
   const { configs, starts, imported, trials } = manifest;
   const benchmarks = Object.entries(manifest.benchmarks).map(
     ([name, { tasks, excluded }]) =>
-      `${name} (${plural(tasks.length, "task")}${excluded.length > 0 ? `, after ${excluded.length} were excluded from every arm` : ""})`,
+      `${name} (${plural(tasks.length, "task")}${excluded.length > 0 ? `, after excluding ${excluded.length} from every arm` : ""})`,
   );
   const varied = manifest.axes.flatMap((axis) => {
     const [component, option] = splitAxis(axis);
@@ -141,7 +141,7 @@ function design(study: Study): string {
     starts.length > 0 &&
       `Episodes ran under ablate ${listed(distinct(starts.map(({ ablate }) => ablate)))} on ${listed(distinct(starts.map(({ platform }) => platform)))}${sandboxes.length > 0 ? `, in ${listed(sandboxes)} sandboxes` : ""}, starting on ${starts[0]?.at.slice(0, 10)}.`,
     starts.some(({ share }) => share) &&
-      "Arms shared each step of a task until their requests differed, and each was charged for every step on its path.",
+      "Arms shared each step of a task until they differed in a request or a command, and each was charged for every step on its path.",
     costMethod(study),
   );
 }

@@ -47,6 +47,15 @@ interface JobEnd {
   outOfMemory: boolean;
 }
 
+interface Exchange {
+  deadlineMs: number;
+  send(id: number): void;
+  /** True while the server's input is a script or a job's data, which another request would corrupt. */
+  isSendingData?(): boolean;
+  onOutput?: Job["onOutput"];
+  onPid?(pid: number): void;
+}
+
 interface Current {
   id: number;
   output?(bytes: Buffer): void;
@@ -82,9 +91,11 @@ export class Channel {
   static async open(shell: ShellProgram | ShellStreams, options: ChannelOptions): Promise<Channel> {
     const channel = new Channel(transportTo(shell), options);
     try {
-      await channel.#exchange(START_MS, () =>
-        channel.#transport.stdin.write(`${serverScript(channel.#token, options)}\0`),
-      );
+      await channel.#exchange({
+        deadlineMs: START_MS,
+        send: () => channel.#transport.stdin.write(`${serverScript(channel.#token, options)}\0`),
+        isSendingData: () => true,
+      });
       return channel;
     } catch (error) {
       await channel.close();
@@ -117,7 +128,8 @@ export class Channel {
   hasSurvivors(): Promise<boolean> {
     return this.#inTurn(async () => {
       if (this.#lost) throw this.#lost;
-      if (this.#survivors.length > 0) await this.#exchange(SILENCE_MS, (id) => this.#send(`_begin; _end ${id} 0`));
+      const send = (id: number) => this.#send(`_begin; _end ${id} 0`);
+      if (this.#survivors.length > 0) await this.#exchange({ deadlineMs: SILENCE_MS, send });
       return this.#survivors.length > 0;
     });
   }
@@ -161,7 +173,6 @@ export class Channel {
     };
     const start = (id: number) => {
       if (this.hadSurvivors) this.#send(`_kill_fork_bomb; _relay; _say begin ${id}`);
-      // While a job takes input, nothing else may be sent.
       if (input) {
         this.#send(`_run_with_input ${id} ${quote(script)} ${input.length}`);
         if (input instanceof Uint8Array) this.#transport.stdin.write(input);
@@ -170,7 +181,6 @@ export class Channel {
       }
       this.#send(runRequest(id, script));
       cancelTimeout = afterActiveMs(timeoutMs, terminate);
-      timers.push(setInterval(() => this.#send(`_check_runner ${id}`), CHECK_RUNNER_MS));
       forgetSignal = onAbort(signal, terminate);
     };
     const started = (group: number) => {
@@ -179,7 +189,13 @@ export class Channel {
       if (timedOut) terminate();
     };
     try {
-      const exitCode = await this.#exchange(timeoutMs + SILENCE_MS, start, onOutput, started);
+      const exitCode = await this.#exchange({
+        deadlineMs: timeoutMs + SILENCE_MS,
+        send: start,
+        isSendingData: () => input !== undefined && "stream" in input && !input.stream.readableEnded,
+        onOutput,
+        onPid: started,
+      });
       if (timedOut && canSignal()) this.#send("_kill");
       if (this.#survivors.some((each) => !before.survivors.has(each))) this.#send("_kill_fork_bomb; _replace_pipe");
       if (this.#options.survivors) this.#send(`_groups='${[...this.#groups].join(" ")}'`);
@@ -192,17 +208,15 @@ export class Channel {
   }
 
   /** Sends a request and resolves to the exit code in the `end` message that answers it. */
-  #exchange(
-    deadlineMs: number,
-    send: (id: number) => void,
-    onOutput?: Job["onOutput"],
-    onPid?: (pid: number) => void,
-  ): Promise<number> {
+  #exchange({ deadlineMs, send, isSendingData, onOutput, onPid }: Exchange): Promise<number> {
     if (this.#lost) return Promise.reject(this.#lost);
+    const id = this.#nextId++;
+    // A process that the answer depends on can be killed at any time, and still seems alive just after that.
+    const checks = setInterval(() => isSendingData?.() || this.#send(`_check_runner ${id}`), CHECK_RUNNER_MS);
     const cancel = afterActiveMs(deadlineMs, () => this.#lose("it stopped answering"));
     return new Promise<number>((resolve, reject) => {
       const current: Current = {
-        id: this.#nextId++,
+        id,
         // What a survivor printed may still be on its way, so the output then starts at a message.
         output: this.hadSurvivors ? undefined : onOutput,
         fail: reject,
@@ -223,8 +237,11 @@ export class Channel {
         },
       };
       this.#current = current;
-      send(current.id);
-    }).finally(cancel);
+      send(id);
+    }).finally(() => {
+      cancel();
+      clearInterval(checks);
+    });
   }
 
   #send(request: string): void {

@@ -152,8 +152,6 @@ _drop_input() { ! IFS= read -r -d '' -n 1 _ || cat >/dev/null; }
 _run_with_input() {
   _begin
   head -c "$3" | { _prepare; _id=$1 _script=$2; ${RUN_JOB}; _drop_input; _end "$1" $_status; } || _end "$1" $?
-  # No such check can come while a job takes input.
-  _relay
 }
 # A command can kill the relay, or the runner that would have reported its end.
 _check_runner() {

@@ -3,7 +3,7 @@ import { isRecord } from "../util/json.ts";
 import { suggest } from "../util/text.ts";
 import { HOOKS } from "./component.ts";
 import { fieldsOf, misspeltField } from "./config/fields.ts";
-import { explainIssues, showPath } from "./config/issues.ts";
+import { firstProblem, showPath } from "./config/issues.ts";
 import { TOOL_LABELS } from "./effects.ts";
 import type { History, HistoryTurn } from "./history.ts";
 
@@ -96,7 +96,7 @@ export function historyProblem(managed: History, given: History): string | undef
 
 /** Throws if the argument of a helper does not fit `schema`. */
 export function checkArgument(helper: string, schema: z.ZodType, argument: unknown): void {
-  const [problem] = explainIssues(schema.safeParse(argument, { reportInput: true }).error?.issues ?? [], schema);
+  const problem = firstProblem(schema, argument);
   if (!problem) return;
   throw new Error(
     `Bad argument for ${helper}: ${[showPath(problem.path), problem.message].filter(Boolean).join(": ")}`,

@@ -8,7 +8,7 @@ import { literalPattern } from "../util/text.ts";
 import type { Component, ComponentFactory } from "./component.ts";
 import { componentProblem } from "./component-checks.ts";
 import type { Arm } from "./config/arm.ts";
-import { explainIssues, showPath } from "./config/issues.ts";
+import { explainIssues, firstProblem, showPath } from "./config/issues.ts";
 import { optionsReadBy } from "./config/modules/option-reads.ts";
 import type { UserFile } from "./config/modules.ts";
 
@@ -63,8 +63,7 @@ export class ComponentFile {
       const parsed = schema.safeParse(input);
       if (parsed.success) return { input, output: parsed.data };
     }
-    const [problem] = explainIssues(schema.safeParse(value, { reportInput: true }).error?.issues ?? [], schema);
-    return { problem: problem?.message ?? "" };
+    return { problem: firstProblem(schema, value)?.message ?? "" };
   }
 
   defaultOf(key: string): unknown {

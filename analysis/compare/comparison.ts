@@ -6,6 +6,7 @@ import { costColumn } from "./cost.ts";
 import { type CompareOptions, type Estimate, estimate } from "./estimate.ts";
 import {
   type ComparedEpisode,
+  hasDiverged,
   knownPairs,
   type Mechanism,
   measure,
@@ -108,10 +109,8 @@ function costChanges(tasks: TaskPairs[], alpha?: number): Pick<Comparison, "cost
 
 function divergedShare(tasks: TaskPairs[]): number | null {
   const isRecorded = ({ treatment, baseline }: Required<Pair>) => treatment.requestsDigest && baseline.requestsDigest;
-  const differs = ({ treatment, baseline }: Required<Pair>) =>
-    treatment.requestsDigest !== baseline.requestsDigest || treatment.resolved !== baseline.resolved;
   const recorded = tasks.filter(({ complete }) => complete.every(isRecorded));
-  return average(recorded.map(({ complete }) => Number(complete.some(differs))));
+  return average(recorded.map(({ complete }) => Number(complete.some(hasDiverged))));
 }
 
 /** One test on its own, so that `q` is `p`. */

@@ -32,6 +32,10 @@ export interface Pair {
   baseline?: ComparedEpisode;
 }
 
+/** Whether the two episodes differed in a request, a file or the verdict. */
+export const hasDiverged = ({ treatment, baseline }: Required<Pair>) =>
+  treatment.requestsDigest !== baseline.requestsDigest || treatment.resolved !== baseline.resolved;
+
 export interface TaskPairs {
   task: string;
   planned: Pair[];

@@ -20,6 +20,7 @@ const DECLARED = {
 
 /** What a tool's declared label means. An edit's files come from its arguments, or else from the turn's diff. */
 function declaredOperations(label: ToolLabel, call: Call, turn: Turn, workspace: KnownFiles): ObservedOperation[] {
+  // Read under any label, since that is how `workspace` learns of the files that the call names.
   const writes = callOperations(call, workspace).filter(({ kind }) => kind === "write");
   if (label !== "Fix") return [DECLARED[label]];
   if (writes.length > 0) return writes;

@@ -11,6 +11,7 @@ const EDITORS = /^(str_replace_editor|str_replace_based_edit_tool|file_editor)$/
 const READERS = /^(read|view|list|ls|glob|grep|search|find|web_?(fetch|search)|recall_event)(_|$)/i;
 const WRITERS = /^(write|create)(_file)?$/i;
 const CHANGERS = /^(edit|edit_file|multiedit|replace|str_replace|insert)$/i;
+const PATH_ARGUMENTS = ["path", "file_path", "filePath", "absolute_path"];
 const FAILED_CD = /: cd: /;
 
 /** The first of these arguments that is text. An argument vector counts as its last word, as in `bash -lc SCRIPT`. */
@@ -24,7 +25,7 @@ function argumentReader(call: ToolCall): (...names: string[]) => string | undefi
 }
 
 /** The file that a call's arguments name. */
-export const pathOf = (call: ToolCall) => argumentReader(call)("path", "file_path", "filePath", "absolute_path");
+export const pathOf = (call: ToolCall) => argumentReader(call)(...PATH_ARGUMENTS);
 
 export function callOperations(call: Turn["calls"][number], workspace: KnownFiles): ObservedOperation[] {
   const argument = argumentReader(call);
@@ -37,7 +38,7 @@ export function callOperations(call: Turn["calls"][number], workspace: KnownFile
     return operations;
   }
   const action = EDITORS.test(call.name) ? (argument("command") ?? "") : call.name;
-  const path = pathOf(call);
+  const path = argument(...PATH_ARGUMENTS);
   if (READERS.test(action)) return [workspace.read(path === undefined ? [] : [path])];
   if (action === "apply_patch") return patchWrites(argument("input", "patch") ?? "", workspace);
   if (path === undefined) return [];

@@ -4,7 +4,7 @@ import type { Family } from "../../experiments/journal/manifest.ts";
 import type { Episode } from "../../experiments/journal/run.ts";
 import { groupBy } from "../../util/collections.ts";
 import { pairer, type RunResults } from "../compare/families.ts";
-import type { Pair, TaskPairs } from "../compare/pairs.ts";
+import { hasDiverged, type Pair, type TaskPairs } from "../compare/pairs.ts";
 import { type PowerAssumptions, USUAL_DISCORDANCE } from "../stats/power.ts";
 import { average, countWhere } from "../stats/sums.ts";
 
@@ -18,7 +18,6 @@ const PRIOR_TASKS = 4;
 
 const shrunk = (count: number, of: number, prior: number) => (count + PRIOR_TASKS * prior) / (of + PRIOR_TASKS);
 const gain = ({ treatment, baseline }: Required<Pair>) => Number(treatment.resolved) - Number(baseline.resolved);
-const diverged = ({ treatment, baseline }: Required<Pair>) => treatment.requestsDigest !== baseline.requestsDigest;
 
 /** How often two episodes of one task and model disagree, where they went their own ways and neither overflowed. */
 function chanceDiscordance(episodes: Episode[]): number {
@@ -53,7 +52,7 @@ export function pilotRates(pilot: RunResults, samples: TaskSample[]): (test: Tes
     const tasks = pairsOf(treatment, baseline);
     const pairs = tasks.flatMap(({ complete }) => complete);
     if (pairs.length > 0) {
-      const parted = countWhere(pairs, (pair) => diverged(pair) || gain(pair) !== 0);
+      const parted = countWhere(pairs, hasDiverged);
       const discordant = shrunk(
         countWhere(pairs, (pair) => gain(pair) !== 0),
         parted,

@@ -3,7 +3,7 @@ import { isAbsolute, join, relative, resolve, sep } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { misspeltField } from "../../harness/config/fields.ts";
-import { explainIssues, showPath } from "../../harness/config/issues.ts";
+import { firstProblem, showPath } from "../../harness/config/issues.ts";
 import type { EnvironmentSpec } from "../../harness/sandbox/sandbox.ts";
 import { UsageError } from "../../util/errors.ts";
 import { digest, isRecord } from "../../util/json.ts";
@@ -80,8 +80,7 @@ export function checkDefinition(definition: TaskDefinition, format: string): voi
   const fail = (message: string) => {
     throw new UsageError(`${format}: the task ${JSON.stringify(definition?.name) ?? "with no name"}: ${message}`);
   };
-  const { error } = definitionSchema.safeParse(definition, { reportInput: true });
-  const [problem] = error ? explainIssues(error.issues, definitionSchema) : [];
+  const problem = firstProblem(definitionSchema, definition);
   if (problem) fail(`${showPath(problem.path)}: ${problem.message}`);
   const misspelt = misspeltField(definition, MISSPELLABLE_FIELDS);
   if (misspelt) fail(`${misspelt} If it is a field of your own, rename it.`);

@@ -20,7 +20,7 @@ const SLOW_MATCH: ThreadTask = {
     return names.map((name) => matches(name));
   }`,
   seconds: 5,
-  overLimitMessage: "The glob takes too long to match. Use fewer wildcards.",
+  failureMessage: "The glob takes too long to match. Use fewer wildcards.",
 };
 
 /** The paths that a glob matches. Wildcards match a leading dot too. */

@@ -17,7 +17,7 @@ const CONVERT: ThreadTask = {
     return service.turndown(html);
   }`,
   seconds: 20,
-  overLimitMessage: "The page's HTML is too complex to convert.",
+  failureMessage: "The page's HTML is too complex to convert.",
 };
 
 /** The text of a download, with HTML turned into `format`. */

@@ -10,7 +10,7 @@ export interface ThreadTask {
   source: string;
   seconds: number;
   /** What the model is told when the work fails, or runs out of time or memory. */
-  overLimitMessage: string;
+  failureMessage: string;
 }
 
 /** Does work that may take seconds in a thread of its own, so that no other episode waits. */
@@ -29,7 +29,7 @@ parentPort.postMessage((${work.source})(require(library), input));`;
     return result;
   } catch {
     signal?.throwIfAborted();
-    throw new ToolError(work.overLimitMessage);
+    throw new ToolError(work.failureMessage);
   } finally {
     await worker.terminate();
   }

@@ -99,3 +99,8 @@ export function explainIssues(issues: readonly z.core.$ZodIssue[], schema: z.Zod
   );
   return unknownFirst.flatMap((issue) => explain(issue, [], schema));
 }
+
+/** The first thing that is wrong with `value`, in plain words. */
+export function firstProblem(schema: z.ZodType, value: unknown): Problem | undefined {
+  return explainIssues(schema.safeParse(value, { reportInput: true }).error?.issues ?? [], schema)[0];
+}

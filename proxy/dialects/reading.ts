@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { explainIssues, type KeyPath, showPath } from "../../harness/config/issues.ts";
+import { firstProblem, type KeyPath, showPath } from "../../harness/config/issues.ts";
 import type { Image, Message, ToolCall } from "../../harness/models/messages.ts";
 import { isRecord, type JsonObject } from "../../util/json.ts";
 import { invalid, unsupported } from "../errors.ts";
@@ -13,7 +13,7 @@ const MAX_DEPTH = 100;
 export function read<S extends z.ZodType>(schema: S, value: unknown, at: KeyPath): z.output<S> {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
-  const [problem] = explainIssues(schema.safeParse(value, { reportInput: true }).error?.issues ?? [], schema);
+  const problem = firstProblem(schema, value);
   throw invalid(showPath([...at, ...(problem?.path ?? [])]), problem?.message ?? "this is not valid.");
 }
 
